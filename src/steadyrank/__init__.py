@@ -1,0 +1,41 @@
+"""Robust low-rank matrix estimation.
+
+Names load on first use, so that `steadyrank --help` does not import the numerical stack.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from steadyrank.errors import ConvergenceWarning as ConvergenceWarning
+    from steadyrank.observations import Observations as Observations
+
+_NAMES_BY_MODULE = {
+    "automatic.fit": ["fit"],
+    "automatic.model": ["Model", "load"],
+    "errors": ["ConvergenceWarning"],
+    "estimators": ["RobustImputer", "RobustPCA"],
+    "exact.completion": ["solve", "solve_path"],
+    "exact.pursuit": ["low_rank_plus_sparse", "outlier_pursuit", "pcp", "sqrt_pcp", "stable_pcp"],
+    "exact.solution": ["Solution"],
+    "losses.cellwise": ["Absolute", "Huber", "Quantile", "Squared"],
+    "observations": ["Observations"],
+}
+_MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+_SUBMODULES = ("datasets", "plot", "video")
+
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULE_OF:
+        return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    if name in _SUBMODULES:
+        return import_module(f"{__name__}.{name}")
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBMODULES]

@@ -1,0 +1,1 @@
+"""The data, and the few products through which solvers see it."""

@@ -1,0 +1,1 @@
+"""Numba kernels and the threads that run them. Arrays and numbers only."""

@@ -1,0 +1,110 @@
+"""Explicit SIMD for Numba: a value that holds LANES floats.
+
+Factor rows are too short for LLVM's loop vectoriser, whose set-up and remainder loops cost more than
+the arithmetic. LLVM splits these vectors to fit whatever registers the processor has.
+Cached kernels do not notice a change to this file: delete their `__pycache__` after one.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+from numpy.typing import DTypeLike, NDArray
+
+LANES = 16
+_CACHE_LINE = 64
+
+
+def padded_width(width: int) -> int:
+    """The smallest positive multiple of LANES that holds `width` columns."""
+    return max(-(-width // LANES), 1) * LANES
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
+    """An array that starts on a cache line, so that no load of lanes straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class _Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array_type = signature.args[0]
+    array = context.make_array(array_type)(context, builder, args[0])
+    index = [context.cast(builder, args[k], signature.args[k], types.intp) for k in (1, 2)]
+    pointer = cgutils.get_item_pointer(context, builder, array_type, array, index)
+    return builder.bitcast(pointer, context.get_value_type(_Lanes(array_type.dtype)).as_pointer())
+
+
+@intrinsic
+def load(typing: Any, array: Any, row: Any, start: Any) -> Any:
+    """`array[row, start : start + LANES]` of a C-ordered matrix."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = context.get_value_type(signature.return_type)
+        return builder.load(_address(context, builder, signature, args), align=4, typ=lanes)
+
+    return _Lanes(array.dtype)(array, row, start), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, row: Any, start: Any, lanes: Any) -> Any:
+    """`array[row, start : start + LANES] = lanes`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[3], _address(context, builder, signature, args), align=4)
+
+    return types.none(array, row, start, lanes), generate
+
+
+@intrinsic
+def spread(typing: Any, value: Any) -> Any:
+    """`value` in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        empty = ir.Constant(context.get_value_type(signature.return_type), None)
+        first = builder.insert_element(empty, args[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
+
+    return _Lanes(value)(value), generate
+
+
+@intrinsic
+def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+    """`left * right + addend`, lane by lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fadd(builder.fmul(args[0], args[1], flags=["contract"]), args[2], flags=["contract"])
+
+    return left(left, right, addend), generate
+
+
+@intrinsic
+def total(typing: Any, lanes: Any) -> Any:
+    """The sum over the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, half = args[0], LANES // 2
+        while half:
+            mask = ir.VectorType(ir.IntType(32), half)
+            low, high = (ir.Constant(mask, list(range(start, start + half))) for start in (0, half))
+            value = builder.fadd(*(builder.shuffle_vector(value, value, part) for part in (low, high)))
+            half //= 2
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return lanes.dtype(lanes), generate

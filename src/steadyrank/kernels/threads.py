@@ -1,0 +1,88 @@
+"""A thread pool for serial kernels.
+
+Numba's own pools die after a fork or under concurrent callers, and a spinning BLAS pool beside ours
+slows both. So work is split here, and BLAS is held to one thread while it runs.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
+from threadpoolctl import ThreadpoolController
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+
+def thread_count() -> int:
+    """The cores this process may use, or NUMBA_NUM_THREADS, which joblib also sets in its workers."""
+    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
+def parallel_map(function: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+    """`function` of each part, in order, on all cores. `function` must not call this again."""
+    count = min(thread_count(), len(parts))
+    if count <= 1:
+        return [function(part) for part in parts]
+    results: list[Any] = [None] * len(parts)
+    waiting = iter(range(len(parts)))
+
+    def work() -> None:
+        try:
+            for index in waiting:
+                results[index] = function(parts[index])
+        finally:  # after an error or Ctrl-C, leave the other threads nothing more to start
+            for _ in waiting:
+                pass
+
+    others = [_pool().submit(work) for _ in range(count - 1)]
+    work()
+    for other in others:
+        if not other.cancel():
+            other.result()
+    return results
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. The limit is process-wide, so the last caller to leave lifts it."""
+    with _hold.lock:
+        if not _hold.callers:
+            _hold.limit = _controller().limit(limits=1, user_api="blas")
+        _hold.callers += 1
+    try:
+        yield
+    finally:
+        with _hold.lock:
+            _hold.callers -= 1
+            if not _hold.callers:
+                _hold.limit.restore_original_limits()
+
+
+class _BlasHold:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.callers = 0
+        self.limit: Any = None
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_count() - 1, thread_name_prefix="steadyrank")
+
+
+def _forget_threads() -> None:
+    _pool.cache_clear()
+    _hold.lock = threading.Lock()
+
+
+_controller = cache(ThreadpoolController)
+_hold = _BlasHold()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)

@@ -1,0 +1,1 @@
+"""One algorithm a file. Solvers yield states and never decide to stop."""
