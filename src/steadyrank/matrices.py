@@ -68,7 +68,9 @@ def first_repeat(observations: Observations) -> tuple[int, int] | None:
 def _stored_entries(data: Any) -> Observations:
     if data.format == "dia":  # its conversions drop stored zeros, so convert a pattern of ones
         stored = type(data)((np.ones(data.data.shape), data.offsets), shape=data.shape).tocoo()
-        return Observations(stored.row, stored.col, np.ravel(data.tocsr()[stored.row, stored.col]), data.shape)
+        return Observations(
+            stored.row, stored.col, np.ravel(data.tocsr()[stored.row, stored.col]), data.shape
+        )
     stored = data.tocoo(copy=False)
     return Observations(stored.row, stored.col, stored.data, data.shape)
 

@@ -1,0 +1,92 @@
+"""The seam between solvers and data.
+
+A block holds some rows of the matrix, with all their columns. Solvers keep whatever has one entry per
+row or per observation beside the block, and pass every sum over rows through `total`. So the same
+solver runs on one block that holds everything, or at once on several that each hold a share.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Summable = TypeVar("Summable")
+Result = TypeVar("Result")
+Line = Literal["rows", "columns"]
+
+
+@dataclass(eq=False)
+class Piece(ABC):
+    """Some whole rows of a block: few enough for arithmetic on them to stay in cache.
+
+    `index` picks the piece out of any array laid out like the block's `values`, and `rows` out of any
+    with one entry per row. `weights` multiply the quadratic part of a loss and `prices` its linear part.
+    """
+
+    index: slice
+    rows: slice
+    weights: NDArray | None = None
+    prices: NDArray | None = None
+
+    @abstractmethod
+    def sample(self, left: NDArray, right: NDArray) -> NDArray:
+        """The entries of `left @ right.T` in this piece, for factors from `Block.prepare`."""
+
+    @abstractmethod
+    def line_sums(self, cells: NDArray, line: Line) -> NDArray:
+        """Sums of per-cell numbers over each of the piece's rows, or over each column."""
+
+    @abstractmethod
+    def spread(self, per_line: NDArray, line: Line) -> NDArray:
+        """One number for each row of the block, or for each column, as an array over the piece's cells."""
+
+
+Field = Callable[[Piece], NDArray]
+"""One number per cell, worked out piece by piece."""
+
+
+class Block(ABC):
+    """`shape` counts this block's rows, and `values` holds its data in the working precision."""
+
+    shape: tuple[int, int]
+    values: NDArray
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.values.dtype
+
+    def total(self, share: Summable) -> Summable:
+        """The sum of a number or an array over all blocks of the matrix."""
+        return share
+
+    def largest(self, share: float) -> float:
+        """The maximum of a number over all blocks of the matrix."""
+        return share
+
+    def sum_over_cells(self, function: Callable[[Piece], Any]) -> Any:
+        return self.total(sum(self.map(function)))
+
+    def line_sums(self, field: Field, line: Line) -> NDArray:
+        """Sums of a field over each of this block's rows, or over each whole column."""
+        if line == "rows":
+            return np.concatenate(self.map(lambda piece: piece.line_sums(field(piece), line)))
+        return self.sum_over_cells(lambda piece: piece.line_sums(field(piece), line))
+
+    @abstractmethod
+    def map(self, function: Callable[[Piece], Result]) -> list[Result]:
+        """`function` of every piece, on all cores."""
+
+    @abstractmethod
+    def prepare(self, factor: NDArray, dtype: np.dtype | None = None) -> NDArray:
+        """A thin matrix in the form that `Piece.sample` takes; it may gain columns of zeros."""
+
+    @abstractmethod
+    def times(self, cells: NDArray, right: NDArray) -> NDArray:
+        """`Z @ right`, where Z holds `cells`, an array laid out like `values`."""
+
+    @abstractmethod
+    def transposed_times(self, cells: NDArray, left: NDArray) -> NDArray:
+        """`Z.T @ left`, summed over all blocks."""

@@ -1,0 +1,141 @@
+"""A block of observations in CSR order, in this process's memory."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from steadyrank.blocks.base import Block, Line, Piece, Result
+from steadyrank.kernels import sparse as kernels
+from steadyrank.kernels.lanes import aligned_empty, padded_width
+from steadyrank.kernels.threads import parallel_map, thread_count
+from steadyrank.observations import Observations
+
+_PIECE_SIZE = 1 << 17
+_SMALLEST_SHARE = 1 << 14  # with fewer observations, waking a thread costs more than it saves
+
+
+class SparseBlock(Block):
+    """Row i holds the observations `indptr[i]` to `indptr[i + 1]` of `cols` and `values`.
+
+    Repeated cells stay apart. `order` gives each stored observation's position in the input, and
+    `shares` the range of rows that each thread takes in a product.
+    """
+
+    def __init__(
+        self,
+        observations: Observations,
+        dtype: DTypeLike = np.float32,
+        weights: NDArray | None = None,
+        prices: NDArray | None = None,
+    ) -> None:
+        self.shape = observations.shape
+        self.indptr, self.order = kernels.sort_by_row(np.ascontiguousarray(observations.rows), self.shape[0])
+        self.cols = observations.cols.astype(np.uint32)[self.order]
+        threads = min(thread_count(), max(len(observations) // _SMALLEST_SHARE, 1))
+        self.shares = self._split(threads)
+        self._piece_rows = self._split(threads * -(-len(observations) // (threads * _PIECE_SIZE)))
+        weights, prices = (None if array is None else array[self.order] for array in (weights, prices))
+        self._fill(observations.values[self.order].astype(dtype, copy=False), weights, prices)
+
+    def with_values(self, values: NDArray) -> "SparseBlock":
+        """The same cells holding other values, given in stored order, in their precision."""
+        block = copy.copy(self)
+        block._fill(values, self.weights, self.prices)
+        return block
+
+    def row_of_each(self) -> NDArray:
+        return np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(self.indptr))
+
+    def map(self, function: Callable[[Piece], Result]) -> list[Result]:
+        return parallel_map(function, self._pieces)
+
+    def prepare(self, factor: NDArray, dtype: np.dtype | None = None) -> NDArray:
+        dtype, (height, width) = dtype or self.dtype, factor.shape
+        ready = factor.dtype == dtype and width == padded_width(width) and factor.flags.c_contiguous
+        if ready and factor.ctypes.data % 64 == 0:
+            return factor
+        padded = aligned_empty((height, padded_width(width)), dtype)
+        padded[:, :width], padded[:, width:] = factor, 0
+        return padded
+
+    def sample(self, left: NDArray, right: NDArray) -> NDArray:
+        """The observed entries of `left @ right.T`, in stored order."""
+        left, right, out = self.prepare(left), self.prepare(right), np.empty_like(self.values)
+        parallel_map(
+            lambda rows: kernels.sample(*rows, self.indptr, self.cols, left, right, out), self.shares
+        )
+        return out
+
+    def times(self, cells: NDArray, right: NDArray) -> NDArray:
+        padded = self.prepare(right, cells.dtype)
+        out = aligned_empty((self.shape[0], padded.shape[1]), cells.dtype)
+        parallel_map(
+            lambda rows: kernels.gather(*rows, self.indptr, self.cols, cells, padded, out), self.shares
+        )
+        return out[:, : right.shape[1]]
+
+    def transposed_times(self, cells: NDArray, left: NDArray) -> NDArray:
+        padded = self.prepare(left, cells.dtype)
+
+        def share(rows: tuple[int, int]) -> NDArray:
+            out = aligned_empty((self.shape[1], padded.shape[1]), cells.dtype)
+            kernels.scatter(*rows, self.indptr, self.cols, cells, padded, out)
+            return out
+
+        out, *others = parallel_map(share, self.shares)
+        for other in others:
+            out += other
+        return self.total(out[:, : left.shape[1]])
+
+    def _split(self, count: int) -> list[tuple[int, int]]:
+        """Ranges of rows with about equal work; a row costs as much as a few observations."""
+        work = self.indptr + 4 * np.arange(len(self.indptr))
+        edges = np.searchsorted(work, np.linspace(0, work[-1], max(count, 1) + 1))
+        return list(pairwise(np.unique(edges).tolist()))
+
+    def _fill(self, values: NDArray, weights: NDArray | None, prices: NDArray | None) -> None:
+        self.values, self.weights, self.prices = values, weights, prices
+        self._pieces = []
+        for first, last in self._piece_rows:
+            index = slice(int(self.indptr[first]), int(self.indptr[last]))
+            scales = (
+                None if array is None else array[index].astype(self.dtype) for array in (weights, prices)
+            )
+            indptr = self.indptr[first : last + 1] - index.start
+            self._pieces.append(
+                SparsePiece(
+                    index,
+                    slice(first, last),
+                    *scales,
+                    indptr=indptr,
+                    cols=self.cols[index],
+                    width=self.shape[1],
+                )
+            )
+
+
+@dataclass(eq=False, kw_only=True)
+class SparsePiece(Piece):
+    indptr: NDArray = field(repr=False)
+    cols: NDArray = field(repr=False)
+    width: int
+
+    def sample(self, left: NDArray, right: NDArray) -> NDArray:
+        out = np.empty(len(self.cols), left.dtype)
+        kernels.sample(0, len(self.indptr) - 1, self.indptr, self.cols, left[self.rows], right, out)
+        return out
+
+    def line_sums(self, cells: NDArray, line: Line) -> NDArray:
+        if line == "columns":
+            return np.bincount(self.cols, cells, self.width)
+        height = len(self.indptr) - 1
+        return np.bincount(np.repeat(np.arange(height), np.diff(self.indptr)), cells, height)
+
+    def spread(self, per_line: NDArray, line: Line) -> NDArray:
+        return (
+            per_line[self.cols] if line == "columns" else np.repeat(per_line[self.rows], np.diff(self.indptr))
+        )
