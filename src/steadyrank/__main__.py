@@ -1,0 +1,3 @@
+from steadyrank.cli import main
+
+raise SystemExit(main())
