@@ -1,0 +1,138 @@
+"""Which columns of a frame are measurements, and which are labels."""
+
+import re
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.tables.frame import Frame
+from steadyrank.tables.labels import encode
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|index)$|^id[\W_]|^(no|nr|row|key|unnamed: 0|__index_level_\d+__|)$)|[a-z]I[Dd]$"
+)
+_TIME_NAME = re.compile(
+    r"(?i)(^|[\W_])(year|date|datetime|timestamp)$|^(yr|month|week|day|hour|minute|epoch)$"
+)
+_CLOCK_NAME = re.compile(r"(?i)^(t|ts|time|seconds?|timestamp|date|year)($|[\W_])")
+_SAMPLE = 1000
+_ENOUGH_ROWS = 20
+
+
+def left_out_columns(frame: Frame) -> dict[int, str]:
+    """The reason for each column that is not a measurement."""
+    reasons = {position: reason for position in frame.dtypes if (reason := _not_numbers(frame, position))}
+    numeric = [position for position in frame.dtypes if position not in reasons]
+    for position in numeric:
+        if reason := _named_as_label(frame, position):
+            reasons[position] = reason
+    if len(numeric) > 2 and _counts_rows(frame, numeric[0]) and not _counts_rows(frame, numeric[1]):
+        reasons.setdefault(numeric[0], "counts the rows")
+    whole = [position for position in numeric if frame.dtypes[position] in (nw.Int64, nw.UInt64)]
+    if whole:
+        for index in np.flatnonzero((np.abs(frame.numbers(whole)) >= 2.0**53).any(axis=0)):
+            reasons.setdefault(whole[index], "whole numbers too long to be measurements")
+    return reasons
+
+
+def require_numbers(frame: Frame, position: int) -> None:
+    if reason := _not_numbers(frame, position):
+        refuse_stray_words(frame, position)
+        raise TypeError(f"column {frame.names[position]!r} must hold numbers, not {reason}")
+
+
+def refuse_stray_words(frame: Frame, position: int) -> None:
+    """A column of numbers that a few words have turned into text is a mistake, not a label."""
+    if frame.dtypes[position] not in (nw.String, nw.Object) or _ID_NAME.search(str(frame.names[position])):
+        return
+    column = frame.column(position)
+    present = np.flatnonzero(~column.is_null().to_numpy())
+    sample = column[present[:: len(present) // _SAMPLE + 1]].to_list()
+    if not sample or np.mean([_reads_as_number(value) for value in sample]) < 0.75:
+        return
+    for row, value in zip(present, column[present].to_list(), strict=True):
+        if not _reads_as_number(value):
+            raise ValueError(
+                f"column {frame.names[position]!r} holds numbers, but {value!r} in row {row}; "
+                "make the column numeric, or list it in labels= to leave it out"
+            )
+
+
+def looks_long(frame: Frame, modelled: list[int]) -> bool:
+    """Two columns of ids that each repeat, while their pairs hardly do, and then the last measurement."""
+    height = len(frame.body)
+    if height < _ENOUGH_ROWS or modelled[-1] != 2 or len(frame.names) > 4:
+        return False
+    for position in (0, 1):
+        if frame.dtypes[position].is_float() or frame.column(position).null_count():
+            return False
+    (rows, row_codes), (cols, col_codes) = encode(frame.labels(0)), encode(frame.labels(1))
+    pairs = len(np.unique(row_codes.astype(np.int64) * len(cols) + col_codes))
+    return max(len(rows), len(cols)) <= 0.75 * height and pairs >= 0.9 * height
+
+
+def identifies_rows(frame: Frame, position: int) -> bool:
+    column, dtype = frame.column(position), frame.dtypes[position]
+    plain = dtype.is_numeric() or dtype in (nw.String, nw.Categorical, nw.Date, nw.Datetime)
+    return bool(plain and not column.null_count() and column.n_unique() == len(column))
+
+
+def _not_numbers(frame: Frame, position: int) -> str | None:
+    dtype = frame.dtypes[position]
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        return None
+    if dtype.is_temporal():
+        return "dates or times"
+    if frame.backend == "pandas" and frame.column(position).to_native().dtype.kind == "c":
+        raise TypeError(f"column {frame.names[position]!r} must hold real numbers, not complex ones")
+    present = frame.column(position).drop_nulls()
+    if not len(present):
+        return "no values"
+    if dtype == nw.Object and all(isinstance(value, Real | Decimal) for value in present.to_list()):
+        return None
+    return "text" if dtype in (nw.String, nw.Categorical, nw.Enum) else "other values"
+
+
+def _named_as_label(frame: Frame, position: int) -> str | None:
+    """A name alone is not enough: `NO` may be a gas, and `T` a temperature."""
+    name = str(frame.names[position]).strip()
+    as_id, as_time, as_clock = (pattern.search(name) for pattern in (_ID_NAME, _TIME_NAME, _CLOCK_NAME))
+    if not (as_id or as_time or as_clock):
+        return None
+    values = _present(frame, position)
+    whole = len(values) > 0 and (values == np.floor(values)).all()
+    if as_id and whole and (re.search(r"(?i)id\b|id_", name) or len(np.unique(values)) == len(frame.body)):
+        return "an id"
+    if (as_time and whole) or (as_clock and len(values) >= 5 and _ascends(values)):
+        return "a time"
+    return None
+
+
+def _counts_rows(frame: Frame, position: int) -> bool:
+    if not frame.dtypes[position].is_integer() or len(frame.body) < _ENOUGH_ROWS:
+        return False
+    steps = np.diff(frame.numbers([position])[:, 0])
+    return bool(steps[0] > 0 and (steps == steps[0]).all())
+
+
+def _ascends(values: NDArray) -> bool:
+    return bool(values[-1] > values[0] and (np.diff(values) >= 0).all())
+
+
+def _present(frame: Frame, position: int) -> NDArray:
+    values = frame.numbers([position])[:, 0]
+    return values[~np.isnan(values)]
+
+
+def _reads_as_number(value: Any) -> bool:
+    if isinstance(value, str) and re.match(r"0\d|.*_", value):  # "007" and "309_1" are ids
+        return False
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True

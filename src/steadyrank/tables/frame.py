@@ -1,0 +1,127 @@
+"""A pandas, Polars or Arrow table, seen as columns by position."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.tables.labels import as_label_array
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """`body` calls each column by its position, so that names may be numbers, tuples or repeats.
+
+    `axes` holds a pandas frame's index and column index; `body` has neither.
+    """
+
+    body: Any
+    names: list[Any]
+    axes: tuple[Any, Any] | None = None
+
+    @classmethod
+    def of(cls, data: Any) -> "Frame":
+        if nw.dependencies.is_pandas_dataframe(data):
+            body = data.set_axis(_keys(range(data.shape[1])), axis=1).reset_index(drop=True)
+            return cls(nw.from_native(body), list(data.columns), (data.index, data.columns))
+        if nw.dependencies.is_pyarrow_table(data):
+            return cls(nw.from_native(data.rename_columns(_keys(range(data.num_columns)))), data.column_names)
+        body = nw.from_native(data)
+        body = body.collect() if isinstance(body, nw.LazyFrame) else body
+        return cls(
+            body.rename(dict(zip(body.columns, _keys(range(body.shape[1])), strict=True))), body.columns
+        )
+
+    @property
+    def backend(self) -> str:
+        return str(self.body.implementation.value)
+
+    @cached_property
+    def dtypes(self) -> dict[int, Any]:
+        return {int(key): dtype for key, dtype in self.body.schema.items()}
+
+    def position(self, name: Any, what: str) -> int:
+        if name not in self._positions:
+            shown = ", ".join(map(repr, self.names[:12])) + (", ..." if len(self.names) > 12 else "")
+            raise ValueError(f"{what} names {name!r}, which is not a column; the columns are {shown}")
+        return self._positions[name]
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    def column(self, position: int) -> Any:
+        return self.body.get_column(str(position))
+
+    def labels(self, position: int) -> NDArray:
+        return as_label_array(self.column(position).to_native())
+
+    def numbers(self, positions: Sequence[int]) -> NDArray[np.floating]:
+        """The columns as a new float array with NaN for nulls; float32 only if all of them are."""
+        single = all(self.dtypes[position] == nw.Float32 for position in positions)
+        dtype, part = np.float32 if single else np.float64, self.body.select(_keys(positions))
+        if self.backend == "pandas":
+            native = part.to_native()
+            native = native.fillna(np.nan) if (native.dtypes == np.dtype(object)).any() else native
+            return np.array(native.to_numpy(dtype, na_value=np.nan), order="C")
+        if other := [position for position in positions if not self.dtypes[position].is_float()]:
+            part = part.with_columns(nw.col(_keys(other)).cast(nw.Float64))
+        return np.array(part.to_numpy(), dtype, order="C")
+
+    def without_doubles(self, positions: Sequence[int]) -> "Frame":
+        """Drop those of the columns that a float64 array holds just as well."""
+        if self.backend == "pandas":
+            plain = (self.body.to_native().dtypes == np.float64).to_numpy()
+        else:
+            plain = [dtype == nw.Float64 for dtype in self.dtypes.values()]
+        dropped = {position for position in positions if plain[position]}
+        return replace(self, body=self.body.select(_keys([p for p in self.dtypes if p not in dropped])))
+
+    def with_numbers(self, positions: Sequence[int], values: NDArray, changed: NDArray[np.bool_]) -> Any:
+        """The native frame with `values` in the columns that changed or were dropped."""
+        write = np.flatnonzero(changed | [position not in self.dtypes for position in positions])
+        written = [positions[index] for index in write]
+        kept = sorted(self.dtypes.keys() - written)
+        parts = [self.body.select(_keys(kept))] if kept else []
+        if written:
+            parts.append(self._floats(written, values if len(write) == len(positions) else values[:, write]))
+        native = nw.concat(parts, how="horizontal").select(_keys(range(len(self.names))))
+        if self.axes is not None:
+            return native.to_native().set_axis(self.axes[0], axis=0).set_axis(self.axes[1], axis=1)
+        if self.backend == "pyarrow":
+            return native.to_native().rename_columns(self.names)
+        return native.rename(dict(zip(native.columns, self.names, strict=True))).to_native()
+
+    def _floats(self, positions: Sequence[int], values: NDArray) -> Any:
+        """Columns of the float type that they came in, else of float64."""
+        keys = np.array(_keys(positions))
+        part = nw.from_numpy(values.astype(np.float64, copy=False), keys.tolist(), backend=self.backend)
+        floats = _keys([p for p in positions if p in self.dtypes and self.dtypes[p].is_float()])
+        if self.backend == "pandas":
+            dtypes = self.body.to_native().dtypes[floats]
+            return nw.from_native(part.to_native().astype(dtypes.to_dict())) if floats else part
+        if gapped := keys[np.isnan(values).any(axis=0)].tolist():
+            part = part.with_columns(nw.col(gapped).fill_nan(None))
+        return part.with_columns(nw.col(floats).cast(nw.Float32)) if floats else part
+
+
+def new_frame(backend: str, columns: dict[str, Any]) -> Any:
+    """A native frame from arrays or Narwhals series."""
+
+    def series(name: str, values: Any) -> Any:
+        if not isinstance(values, np.ndarray):
+            return nw.maybe_reset_index(values)
+        if values.dtype != object:
+            return nw.new_series(name, values, backend=backend)
+        return nw.new_series(name, values.tolist(), None if len(values) else nw.String, backend=backend)
+
+    named = {name: series(name, values) for name, values in columns.items()}
+    return nw.from_dict(named, backend=backend).to_native()
+
+
+def _keys(positions: Sequence[int]) -> list[str]:
+    return [str(position) for position in positions]

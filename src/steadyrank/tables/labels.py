@@ -1,0 +1,136 @@
+"""The names of a matrix's rows or columns, and the way from a name to a position."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.observations import as_indices
+
+UNSEEN = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """`size` labels. Without `names` they are the positions themselves."""
+
+    size: int
+    names: NDArray | None = None
+
+    @classmethod
+    def of(cls, names: Any) -> "Labels":
+        array = as_label_array(names)
+        return cls(len(array), array)
+
+    def __len__(self) -> int:
+        return self.size
+
+    @property
+    def values(self) -> NDArray:
+        return np.arange(self.size) if self.names is None else self.names
+
+    def take(self, positions: NDArray) -> NDArray:
+        return positions if self.names is None else self.names[positions]
+
+    def name(self, position: Any) -> Any:
+        """One label, as a plain value."""
+        if self.names is None:
+            return int(position)
+        return str(self.names[position]) if self.names.dtype.kind == "M" else self.names.item(position)
+
+    def asked(self, labels: Any) -> NDArray:
+        """What a caller passed as an array of labels; one label gives an array of no dimensions."""
+        if self.names is None:
+            return np.asarray(labels)
+        one_tuple = isinstance(labels, tuple) and isinstance(self.names[0], tuple)
+        if one_tuple or isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
+            return as_label_array([labels]).reshape(())
+        return as_label_array(labels)
+
+    def find(self, labels: Any, what: str) -> NDArray[np.integer]:
+        """The position of each label, or UNSEEN. `what` names the argument in errors."""
+        asked = self.asked(labels)
+        if self.names is None:
+            return as_indices(asked, self.size, what)
+        flat = asked.ravel()
+        if self.names.dtype.kind == "M" and flat.dtype.kind in "OU":
+            with suppress(ValueError, TypeError):
+                flat = flat.astype("datetime64[ns]" if self.names.dtype == "datetime64[ns]" else "datetime64")
+        if flat.dtype.kind == self.names.dtype.kind != "O":
+            order, ordered = self._sorted
+            at = np.minimum(np.searchsorted(ordered, flat), self.size - 1)
+            found = np.where(ordered[at] == flat, order[at], UNSEEN)
+        else:
+            found = np.fromiter(map(self._positions.get, flat.tolist(), repeat(UNSEEN)), np.int64, len(flat))
+            self._refuse_other_type(flat[found == UNSEEN], what)
+        if len(self._repeated) and (repeated := np.isin(found, self._repeated)).any():
+            label = self.name(found[repeated.argmax()])
+            raise ValueError(f"{what} holds {label!r}, which the data uses more than once")
+        return found.reshape(asked.shape)
+
+    @cached_property
+    def _sorted(self) -> tuple[NDArray, NDArray]:
+        order = np.argsort(self.values)
+        return order, self.values[order]
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return dict(zip(self.values.tolist(), range(self.size), strict=True))
+
+    @cached_property
+    def _repeated(self) -> NDArray:
+        distinct, codes = encode(self.values)
+        return np.flatnonzero(np.bincount(codes, minlength=len(distinct))[codes] > 1)
+
+    def _refuse_other_type(self, unseen: NDArray, what: str) -> None:
+        known = {str(label): label for label in self._positions} if len(unseen) else {}
+        for label in unseen.tolist():
+            text = str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
+            if text in known:
+                twin = known[text]
+                raise ValueError(
+                    f"{what} holds {label!r} ({type(label).__name__}), which is unknown, but {twin!r} "
+                    f"({type(twin).__name__}) is known; pass labels of the type that was fitted"
+                )
+
+
+def as_label_array(labels: Any) -> NDArray:
+    """Numbers and zoneless dates as a typed array, anything else as objects. No id passes through a float."""
+    if hasattr(labels, "to_pylist"):
+        labels = labels.to_pylist()
+    elif hasattr(labels, "dtype"):
+        array = np.asarray(labels)
+        zoned = getattr(labels.dtype, "time_zone", None)
+        if array.dtype.kind in "iufM" and not zoned:
+            return array
+        if array.dtype.kind in "OU" and not hasattr(labels, "to_list"):
+            return array.astype(object, copy=False)
+        labels = labels.to_list() if hasattr(labels, "to_list") else array.tolist()
+    array = np.fromiter(labels, object)
+    if len(array) and isinstance(array[0], int | np.integer) and set(map(type, array)) <= {int, np.int64}:
+        with suppress(OverflowError):
+            return array.astype(np.int64)
+    return array
+
+
+def encode(ids: NDArray) -> tuple[Labels, NDArray[np.integer]]:
+    """The distinct ids, sorted if they can be, and the position of each id among them."""
+    if ids.dtype.kind in "iu" and int(ids.max()) - int(ids.min()) <= len(ids):
+        steps = np.subtract(ids, ids.min(), dtype=np.uint64 if ids.dtype.kind == "u" else np.int64)
+        present = np.bincount(steps.view(np.int64)) > 0
+        names = np.flatnonzero(present).astype(ids.dtype) + ids.min()
+        return Labels(len(names), names), (np.cumsum(present, dtype=np.int32) - 1)[steps]
+    if ids.dtype.kind != "O":
+        names, codes = np.unique(ids, return_inverse=True)
+        return Labels(len(names), names), codes
+    listed = ids.tolist()
+    distinct = list(dict.fromkeys(listed))
+    with suppress(TypeError):
+        distinct = sorted(distinct)
+    positions = dict(zip(distinct, range(len(distinct)), strict=True))
+    return Labels.of(distinct), np.fromiter(map(positions.__getitem__, listed), np.int32, len(listed))

@@ -1,0 +1,160 @@
+"""Any accepted `data` as a matrix with labels, and the way back to the form it came in."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.matrices import Absent, Matrix, as_matrix
+from steadyrank.observations import Observations
+from steadyrank.tables.labels import Labels
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a frame was read."""
+
+    backend: str | None = None  # None for data that is no frame
+    positions: list[int] = field(default_factory=list)  # of the columns that hold the matrix's values
+    left_out: dict[Any, str] = field(default_factory=dict)
+    long: list[Any] | None = None  # the names of the row, column and value columns
+    index: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A labelled matrix. A long frame's triples follow its lines, with NaN where a line has no value."""
+
+    matrix: Matrix
+    rows: Labels
+    cols: Labels
+    layout: Layout = field(default_factory=Layout)
+    frame: Any = None
+
+    @property
+    def values(self) -> NDArray[np.floating]:
+        return self.matrix.values if isinstance(self.matrix, Observations) else self.matrix
+
+    def with_values(self, values: NDArray[np.floating]) -> Matrix:
+        """The same cells with other values."""
+        if isinstance(self.matrix, Observations):
+            return Observations(self.matrix.rows, self.matrix.cols, values, self.matrix.shape)
+        return values
+
+    def restore(self, values: NDArray[np.floating]) -> Any:
+        """The data in the form it came in, with `values` for its own."""
+        if self.frame is None:
+            return values
+        block = values.reshape(len(values), -1)
+        changed = (block != self.values.reshape(block.shape)).any(axis=0)
+        return self.frame.with_numbers(self.layout.positions, block, changed)
+
+    def records(self, columns: dict[str, NDArray], beside: NDArray | None = None) -> Any:
+        """A new frame of the data's kind, or a structured array.
+
+        `beside` gives a row position for each record, to add that row's label columns from a wide frame.
+        """
+        if self.layout.backend is None:
+            return np.rec.fromarrays(list(columns.values()), names=list(columns)).view(np.ndarray)
+        from steadyrank.tables.frame import new_frame
+
+        columns = dict(columns)
+        if beside is not None and self.layout.long is None:
+            for name in self.layout.left_out:
+                column = self.frame.column(self.frame.position(name, "labels"))
+                columns[f"{name}_label" if name in columns else str(name)] = column[beside]
+        return new_frame(self.layout.backend, columns)
+
+    def labelled(self, axis: str, columns: dict[str, NDArray], series: bool = False) -> Any:
+        """Numbers for each "row" or "col": an array, indexed pandas, or a frame that starts with the labels."""
+        labels, first = self.rows if axis == "row" else self.cols, next(iter(columns.values()), None)
+        if self.layout.backend is None:
+            return first if series else np.array(list(columns.values())).reshape(-1, len(labels)).T
+        if self.layout.backend != "pandas":
+            return self.records({axis: labels.values} | columns)
+        import pandas as pd
+
+        if self.layout.long is None and axis == "row" and self.layout.index is None:
+            index = self.frame.axes[0]
+        else:
+            name = self.layout.long[axis == "col"] if self.layout.long else self.layout.index
+            index = pd.Index(labels.values.tolist() if labels.values.dtype == object else labels.values)
+            index = index.rename(name) if name is not None and (self.layout.long or axis == "row") else index
+        frame = pd.DataFrame(columns, index=index)
+        return frame.iloc[:, 0] if series else frame
+
+
+def is_frame(data: Any) -> bool:
+    return hasattr(type(data), "columns")
+
+
+def read_table(
+    data: Any,
+    *,
+    long: Sequence[Any] | bool | None = None,
+    labels: Any = (),
+    columns: Any = None,
+    index: Any = None,
+    missing: Any = (),
+    absent: Absent = "missing",
+) -> Table:
+    """Check and label `data`; the arguments are those of `fit`. Later changes to `data` do not reach it."""
+    if is_frame(data):
+        table = _read_frame(data, long, as_list(labels), None if columns is None else as_list(columns), index)
+    elif long or as_list(labels) or columns is not None or index is not None:
+        raise TypeError("long, labels, columns and index apply to frames; for triples pass Observations")
+    else:
+        matrix = _own_copy(as_matrix(data, absent))
+        table = Table(matrix, Labels(matrix.shape[0]), Labels(matrix.shape[1]))
+    for code in as_list(missing):
+        if isinstance(code, str) or not np.isreal(code):
+            raise TypeError(f"missing must hold numbers, not {code!r}")
+        table.values[table.values == table.values.dtype.type(code)] = np.nan
+    if table.frame is None:
+        return replace(table, matrix=as_matrix(table.matrix)) if as_list(missing) else table
+    if absent == "zero" and table.layout.long:
+        raise ValueError(
+            "absent='zero' applies to sparse matrices and Observations; pivot a long frame first"
+        )
+    return replace(table, matrix=as_matrix(table.matrix, absent))
+
+
+def numeric_matrix(data: Any, absent: Absent = "missing") -> Matrix:
+    """`as_matrix` for any accepted `data`. A frame gives its measurements, and a warning names the rest."""
+    if not is_frame(data):
+        return as_matrix(data, absent)
+    table = read_table(data, long=False, absent=absent)
+    if table.layout.left_out:
+        named = ", ".join(f"{name!r} ({reason})" for name, reason in table.layout.left_out.items())
+        warnings.warn(f"these columns are not part of the matrix: {named}", stacklevel=3)
+    return table.matrix
+
+
+def as_list(items: Any) -> list[Any]:
+    """One item or several, as a list."""
+    if items is None:
+        return []
+    return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
+
+
+def _read_frame(data: Any, long: Any, labels: list[Any], columns: list[Any] | None, index: Any) -> Table:
+    from steadyrank.tables.frame import Frame
+    from steadyrank.tables.read import read_long, read_wide
+
+    frame = Frame.of(data)
+    if not len(frame.body) or not frame.names:
+        raise ValueError("data has no observed value")
+    if not long:
+        return read_wide(frame, labels, columns, index, check_long=long is None)
+    if columns is not None or index is not None:
+        raise TypeError("columns and index apply to wide frames; name a long frame's three columns in long=")
+    return read_long(frame, long)
+
+
+def _own_copy(matrix: Matrix) -> Matrix:
+    if isinstance(matrix, Observations):
+        return Observations(matrix.rows.copy(), matrix.cols.copy(), matrix.values.copy(), matrix.shape)
+    return np.array(matrix, order="C")
