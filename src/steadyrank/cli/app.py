@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from steadyrank.cli.options import in_flags
 from steadyrank.cli.output import say
 
 # Each is the function of that name in the module of that name.
@@ -52,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     command = typer.main.get_command(build_app())
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: say("warning", message)
+        warnings.showwarning = lambda message, *_, **__: say("warning", in_flags(message))
         try:
             return command.main(arguments, "steadyrank", standalone_mode=False) or 0
         except KeyboardInterrupt:
@@ -65,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
             return BAD_INPUT if isinstance(error, FileNotFoundError) else FAILED
         except (ValueError, TypeError) as error:
-            say("error", error)
+            say("error", in_flags(error))
             return BAD_INPUT
         except (MemoryError, ImportError) as error:
             say("error", str(error) or "out of memory")

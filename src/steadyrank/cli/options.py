@@ -1,7 +1,12 @@
 """Arguments and options that mean the same in every command."""
 
+import re
+from collections.abc import Callable
+from enum import StrEnum
+from functools import partial
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -22,3 +27,75 @@ Part = Annotated[
     str | None,
     Option("--part", metavar="NAME", help="The sheet or variable to read, if the file holds several."),
 ]
+Wide = Annotated[bool, Option("--wide", help="The file is a matrix, although it looks long.")]
+Label = Annotated[
+    list[str] | None,
+    Option("--label", metavar="COLUMN", help="Keep this column as written, unmodelled. May be repeated."),
+]
+Header = Annotated[
+    bool | None,
+    Option("--header/--no-header", help="Whether the first line names the columns, if the guess is wrong."),
+]
+Decimal = Annotated[
+    str | None, Option("--decimal", metavar="MARK", help="The decimal mark, if the file does not show it.")
+]
+Encoding = Annotated[
+    str | None, Option("--encoding", metavar="NAME", help="For text that is not Unicode, such as cp1252.")
+]
+
+
+class Format(StrEnum):
+    CSV, PARQUET, XLSX = "csv", "parquet", "xlsx"
+
+
+TableFormat = Annotated[Format, Option("--format", help="The kind of file that tables are written to.")]
+Reader = Callable[..., Any]
+"""`steadyrank.files.read` with the user's options filled in."""
+
+
+def with_reader(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that say how to read a file; its first argument receives the `Reader`."""
+    _, *own = signature(command).parameters.values()
+    shared = signature(_reader).parameters
+
+    def run(**arguments: Any) -> None:
+        command(_reader(**{name: arguments.pop(name) for name in shared}), **arguments)
+
+    parameters = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
+    run.__doc__, run.__signature__ = command.__doc__, Signature(parameters)  # type: ignore[attr-defined]
+    return run
+
+
+def _reader(
+    long: Long = False,
+    wide: Wide = False,
+    missing: Missing = None,
+    label: Label = None,
+    part: Part = None,
+    header: Header = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+) -> Reader:
+    from steadyrank.files import read
+
+    if long and wide:
+        raise ValueError("give --long or --wide, not both")
+    return partial(
+        read,
+        long=long if long or wide else None,
+        missing=missing,
+        labels=label,
+        part=part,
+        header=header,
+        decimal=decimal,
+        encoding=encoding,
+    )
+
+
+def in_flags(message: object) -> str:
+    """A message from the library, with the arguments that it names spelled as on the command line."""
+    text = str(message).replace("long=True", "--long").replace("long=False", "--wide")
+    text = text.replace("header=False", "--no-header")
+    text = re.sub(r"(?<= )labels=", "label=", text)
+    names = "label|missing|part|decimal|encoding|method|kind|seed"
+    return re.sub(rf"(?<= )({names})=(\S?)", lambda found: f"--{found[1]} {found[2]}".rstrip(), text)

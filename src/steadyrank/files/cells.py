@@ -1,0 +1,98 @@
+"""From a grid of text to a frame with numbers where the file means numbers, and all else as written."""
+
+import re
+import warnings
+
+import polars as pl
+import polars.selectors as cs
+
+from steadyrank.files.grid import Grid, Hints, column_names
+from steadyrank.files.long import long_columns
+from steadyrank.files.numbers import Column, parse_numbers
+from steadyrank.files.spelling import FORMULA, GAPS, PLAIN_DECIMAL, is_blank, is_number
+
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum)\b")
+
+
+def typed_frame(grid: Grid, hints: Hints) -> tuple[pl.DataFrame, list[str] | None]:
+    """The table, and the names of its row, column and value columns if it is long."""
+    frame, lines = _without_blanks(grid)
+    if unknown := [name for name in hints.labels if name not in frame.columns]:
+        raise ValueError(f"there is no column {unknown[0]!r}; the file has {', '.join(frame.columns[:12])}")
+    long = long_columns(frame, hints.long)
+    as_text = set(hints.labels if long is None else frame.columns) - set(long[2:] if long else [])
+    candidates = [name for name, dtype in frame.schema.items() if dtype == pl.String and name not in as_text]
+    frame, unread = _plain_numbers(frame, candidates, hints)
+    columns = [Column(frame[name], lines, required=long is not None) for name in unread]
+    frame = frame.with_columns(parse_numbers(columns, hints, pl.Float64 in frame.dtypes, grid.usual_mark))
+    frame = frame.with_columns(_ids(frame[name], lines) for name in (long or [])[:2])
+    _refuse_infinity(frame, lines)
+    text = cs.string().as_expr()
+    frame = frame.with_columns(text.str.replace(f"^'{FORMULA[1:]}", "$1"), cs.float().fill_nan(None))
+    return (frame if long else _without_totals(frame, lines)), long
+
+
+def _without_blanks(grid: Grid) -> tuple[pl.DataFrame, pl.Series]:
+    """Strip cells, name the columns, and drop empty rows and the empty columns that have no name."""
+    stripped = cs.string().str.strip_chars()
+    cells = grid.cells.with_columns(pl.when(stripped.str.strip_chars(",;") != "").then(stripped).name.keep())
+    written = [*(grid.names or []), *[""] * cells.width][: cells.width]
+    written = ["" if is_blank(name) else re.sub(f"^'{FORMULA[1:]}", r"\1", name) for name in written]
+    nulls = cells.null_count().row(0)
+    kept = [place for place, name in enumerate(written) if name or nulls[place] < cells.height]
+    cells = cells[:, kept]
+    cells.columns = column_names([written[place] for place in kept])
+    if not cells.height:
+        raise ValueError("the file has a header and no data")
+    if min(nulls) == 0:
+        return cells, grid.lines
+    filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    return cells.filter(filled), grid.lines.filter(filled)
+
+
+def _plain_numbers(frame: pl.DataFrame, names: list[str], hints: Hints) -> tuple[pl.DataFrame, list[str]]:
+    """Convert, all at once, the columns of gaps and plainly written numbers; name the others."""
+    cell, gaps = pl.all(), [*GAPS, *(code for code in hints.missing if not is_number(code))]
+    is_gap = cell.is_in(gaps) | cell.is_null()
+    tests: dict = {pl.Int64: (cell.str.contains(r"^-?(0|[1-9][0-9]{0,14})$") | is_gap).all()}
+    if hints.decimal != ",":
+        has_point = cell.head(1000).str.contains(PLAIN_DECIMAL).any()
+        tests[pl.Float64] = (cell.cast(pl.Float64, strict=False).is_not_null() | is_gap).all() & has_point
+    for dtype, test in tests.items():
+        if names:
+            passed = frame[names].select(test).row(0, named=True)
+            done, names = (
+                [name for name in names if passed[name]],
+                [name for name in names if not passed[name]],
+            )
+            frame = frame.with_columns(frame[done].cast(dtype, strict=False).get_columns())
+    return frame, names
+
+
+def _ids(column: pl.Series, lines: pl.Series) -> pl.Series:
+    """Whole numbers if those read back as written, else text."""
+    if column.has_nulls():
+        raise ValueError(f"line {lines[column.is_null().arg_true()[0]]}, column {column.name!r}: no id")
+    if column.dtype == pl.String and column.str.contains(r"^(0|[1-9][0-9]{0,14})$").all():
+        return column.cast(pl.Int64)
+    return column
+
+
+def _refuse_infinity(frame: pl.DataFrame, lines: pl.Series) -> None:
+    for found in frame.select(cs.float().is_infinite().any()):
+        if found[0]:
+            line = lines[frame[found.name].is_infinite().arg_true()[0]]
+            raise ValueError(f"line {line}, column {found.name!r}: infinity; leave the cell empty for a gap")
+
+
+def _without_totals(frame: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:
+    """Leave out a last row that says that it is the total, and is."""
+    if not any(isinstance(cell, str) and _TOTAL.match(cell) for cell in frame.row(-1)):
+        return frame
+    numbers = cs.numeric().as_expr()
+    agree = frame.select((numbers.sum() - 2 * numbers.last()).abs() <= 0.01 * numbers.last().abs())
+    verdicts = [column[0] for column in agree if column[0] is not None]
+    if 2 * sum(verdicts) <= len(verdicts):
+        return frame
+    warnings.warn(f"line {lines[-1]} holds the totals, and is left out", stacklevel=4)
+    return frame.head(-1)

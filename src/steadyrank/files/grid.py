@@ -1,0 +1,40 @@
+"""What the readers of text and of workbooks have in common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the caller knows about a file; see `read`."""
+
+    long: bool | None
+    missing: Sequence[str]
+    labels: Sequence[str]
+    header: bool | None
+    decimal: str | None
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The cells below the header, as text or already as floats, and each row's line in the file."""
+
+    cells: pl.DataFrame
+    names: list[str] | None
+    lines: pl.Series
+    usual_mark: str | None  # the decimal mark that goes with the separator, if one does
+
+
+def column_names(written: Sequence[str]) -> list[str]:
+    """Distinct names: an unnamed column is called by its position, and a repeated name gets a number."""
+    names: dict[str, None] = {}
+    taken, repeats = set(written), dict.fromkeys(written, 1)
+    for position, name in enumerate(written, 1):
+        candidate = name or f"column_{position}"
+        while candidate in names or (candidate != name and candidate in taken):
+            repeats[name] += 1
+            candidate = f"{name or 'column'}_{repeats[name]}"
+        names[candidate] = None
+    return list(names)

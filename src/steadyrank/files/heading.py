@@ -1,0 +1,113 @@
+"""Where a table starts in a grid of text: titles, then perhaps a header, then the data."""
+
+from collections.abc import Collection
+from itertools import pairwise, takewhile
+from typing import NamedTuple
+
+from steadyrank.files.spelling import GAPS, is_blank, is_number
+
+SAMPLE_ROWS = 200
+_SAMPLE_COLUMNS = 60
+_NUMBER, _WORD, _GAP, _BLANK = "nwg "
+
+
+class Heading(NamedTuple):
+    """`names` is None without a header, and `start` is the first row of data."""
+
+    names: list[str] | None
+    start: int
+
+
+class _Row(NamedTuple):
+    place: int
+    cells: list[str]
+    kinds: str  # a letter for each cell
+
+    def count_in(self, columns: list[int], kind: str) -> int:
+        return sum(self.kinds[column] == kind for column in columns)
+
+
+def find_heading(
+    grid: list[list[str]], missing: Collection[str], header: bool | None, long: bool | None
+) -> Heading:
+    """Judge by the first rows of a file. `header` overrules the guess whether there is one."""
+    gaps = {*GAPS, *missing}
+    rows = [_row(place, cells, gaps) for place, cells in enumerate(grid) if not all(map(is_blank, cells))]
+    if not rows:
+        raise ValueError("the file is empty")
+    lower_half = list(zip(*(row.kinds for row in rows[len(rows) // 2 :]), strict=True))
+    numeric = [place for place, kinds in enumerate(lower_half) if kinds.count(_NUMBER) > kinds.count(_WORD)]
+    rows = _without_titles(rows, sum(set(kinds) != {_BLANK} for kinds in lower_half))
+
+    # Group names above a header repeat or leave cells empty, so the header has the most distinct cells.
+    wordy = list(takewhile(lambda row: _names_columns(row, numeric), rows))
+    first = max(wordy, key=lambda row: len(set(row.cells) - {""}), default=rows[0])
+    if header is None and not numeric:
+        header = not any(char.isdigit() for cell in first.cells for char in cell)
+    elif header is None:
+        header = bool(wordy) or (not long and _numbers_are_names(rows, numeric))
+    if not header:
+        return Heading(None, rows[0].place)
+    return Heading([cell.strip() for cell in grid[first.place]], first.place + 1)
+
+
+def _row(place: int, cells: list[str], gaps: set[str]) -> _Row:
+    cells = [cell.strip() for cell in cells[:_SAMPLE_COLUMNS]]
+    kinds = (
+        _BLANK if is_blank(cell) else _GAP if cell in gaps else _NUMBER if is_number(cell) else _WORD
+        for cell in cells
+    )
+    return _Row(place, cells, "".join(kinds).ljust(_SAMPLE_COLUMNS))
+
+
+def _without_titles(rows: list[_Row], width: int) -> list[_Row]:
+    """Drop comments, lone words, and a block of "name, value" lines that ends with a blank one."""
+    start = 0
+    for number, (row, below) in enumerate(pairwise(rows)):
+        kinds = row.kinds.strip()
+        is_comment = row.cells[0].startswith("#") and kinds[0] == _WORD
+        if kinds[0] != _WORD or (len(kinds) > 2 and not is_comment) or (len(kinds) == width and not number):
+            break
+        is_narrow = len(kinds) < width and number == start and (is_comment or len(kinds) == 1)
+        if is_narrow or (below.place > row.place + 1 and (len(kinds) < width or _NUMBER not in below.kinds)):
+            start = number + 1
+    return rows[start:]
+
+
+def _names_columns(row: _Row, numeric: list[int]) -> bool:
+    """Words over number columns. One stray word among numbers or gaps does not make a header."""
+    words, numbers, gaps = (row.count_in(numeric, kind) for kind in (_WORD, _NUMBER, _GAP))
+    return words > numbers + gaps
+
+
+def _numbers_are_names(rows: list[_Row], numeric: list[int]) -> bool:
+    """Years, wavelengths or pandas' 0, 1, 2: the first row is in order, as no other row is."""
+    first, *others = rows
+    if not others or first.count_in(numeric[1:], _NUMBER) < len(numeric[1:]):
+        return False
+    if first.kinds[0] != _NUMBER and 0 in numeric:  # the corner above an index
+        is_counter = [row.cells[0] for row in others] == [str(number) for number in range(len(others))]
+        if is_counter or first.kinds[0] == _WORD:
+            return len(numeric) > 1
+        numeric = numeric[1:]
+    steps = _steps(first, numeric)
+    if not _is_ordered(steps):
+        return False
+    if len(set(steps)) == 1 and all(first.cells[column].isdigit() for column in numeric):
+        has_labels = first.kinds[0] != _NUMBER
+        is_pandas = first.cells[0] == "0" and any("." in cell for cell in others[0].cells)
+        if has_labels or is_pandas or len(numeric) >= 5:
+            return not any(len(set(_steps(row, numeric))) == 1 < len(steps) for row in others[:3])
+    return len(numeric) >= 10 and not any(_is_ordered(_steps(row, numeric)) for row in others)
+
+
+def _steps(row: _Row, numeric: list[int]) -> list[float]:
+    try:
+        values = [float(row.cells[column].replace(",", ".")) for column in numeric]
+    except (ValueError, IndexError):
+        return []
+    return [after - before for before, after in pairwise(values)]
+
+
+def _is_ordered(steps: list[float]) -> bool:
+    return bool(steps) and (min(steps) > 0 or max(steps) < 0)

@@ -1,0 +1,114 @@
+"""Columns of text that may be numbers: decimal commas, thousands marks, and stray words."""
+
+import re
+import warnings
+from dataclasses import dataclass
+
+import polars as pl
+
+from steadyrank.files.grid import Hints
+from steadyrank.files.spelling import GAPS, MINUS, NUMBER_WITH, is_number
+
+_GLANCE = 200
+_ID_NAME = re.compile(r"(?i:(\b|_)id)$|[a-z]I[Dd]$")
+_CODE = r"^(0[0-9]+|[0-9]{16,})$"  # padded, or too long for a float to hold
+_INFINITY = r"(?i)^[+-]?inf(inity)?$"
+_WITH_UNIT = r"^[$€£] ?-?[0-9][0-9.,]*$|^-?[0-9][0-9.,]*( ?[%€°]| [a-zµ])\S{0,7}$"
+
+
+@dataclass(frozen=True)
+class Column:
+    cells: pl.Series
+    lines: pl.Series
+    required: bool  # to hold numbers
+
+    def refusal(self, where: pl.Series, reason: str) -> ValueError:
+        row = where.arg_true()[0]
+        return ValueError(f"line {self.lines[row]}, column {self.cells.name!r}: {self.cells[row]!r} {reason}")
+
+
+@dataclass(frozen=True)
+class _Reading:
+    column: Column
+    text: pl.Series  # with nulls for gaps, and plain digits, spaces and signs
+    fits: dict[str, pl.Series]  # by decimal mark, which cells are numbers
+
+    def only_with(self, mark: str) -> int:
+        return int((self.fits[mark] & ~self.fits["." if mark == "," else ","]).sum())
+
+
+def parse_numbers(
+    columns: list[Column], hints: Hints, saw_point: bool, usual_mark: str | None
+) -> list[pl.Series]:
+    """Floats for those of the columns that hold numbers. Columns of text are left out of the result."""
+    gaps = [*GAPS, *(code for code in hints.missing if not is_number(code))]
+    readings = [reading for column in columns if (reading := _as_numbers(column, gaps))]
+    shown = {mark for mark in ".," for reading in readings if reading.only_with(mark)}
+    shown |= {"."} if saw_point else set()
+    in_file = next(iter(shown)) if len(shown) == 1 else None
+    return [_floats(reading, hints.decimal or _mark(reading, in_file, usual_mark)) for reading in readings]
+
+
+def _as_numbers(column: Column, gaps: list[str]) -> _Reading | None:
+    cells = column.cells
+    glance = cells.gather_every(len(cells) // _GLANCE + 1).drop_nulls()
+    if (
+        len(glance) > 20
+        and not column.required
+        and not any(is_number(cell) or cell in gaps for cell in glance)
+    ):
+        _point_out_units(glance)
+        return None
+    text = cells.set(cells.is_in(gaps).fill_null(False), None)
+    if text.str.contains(r"[^ -~]").any():
+        text = text.str.normalize("NFKC").str.replace(MINUS, "-", literal=True)
+    infinite = text.str.contains(_INFINITY)
+    fits = {mark: text.str.contains(pattern) | infinite for mark, pattern in NUMBER_WITH.items()}
+    is_word = ~(fits["."] | fits[","])
+    words, numbers = text.filter(is_word), text.filter(~is_word)
+    if not column.required:
+        if numbers.str.contains(_CODE).any() and numbers.str.contains(r"^[0-9]+$").all():
+            return None
+        few_words = len(numbers) >= len(words) or numbers.n_unique() > 3 * words.n_unique()
+        if len(words) and (not few_words or _ID_NAME.search(cells.name)):
+            _point_out_units(glance)
+            return None
+    if len(words):
+        raise column.refusal(is_word, f"is not a number; {_advice(column, is_word, words[0])}")
+    return _Reading(column, text, fits)
+
+
+def _advice(column: Column, is_word: pl.Series, word: str) -> str:
+    if is_word.sum() == 1 and is_word[0]:
+        return f"delete the line if it holds units, or pass missing={word!r} if that marks a gap"
+    if column.required:
+        return f"correct it, or pass missing={word!r} if it marks a gap"
+    return f"correct it, pass missing={word!r} if it marks a gap, or labels={column.cells.name!r} for text"
+
+
+def _point_out_units(cells: pl.Series) -> None:
+    if len(cells) and cells.str.contains(_WITH_UNIT).all():
+        message = f"column {cells.name!r} stays text because its numbers carry a unit, as in {cells[0]!r}"
+        warnings.warn(message, stacklevel=2)
+
+
+def _mark(reading: _Reading, in_file: str | None, usual_mark: str | None) -> str:
+    """1,234 and 1.234 read both ways: go by the column's other cells, then the file's, then its separator."""
+    points, commas = reading.only_with("."), reading.only_with(",")
+    if points or commas:
+        return "." if points >= commas else ","
+    has_point, has_comma = (reading.text.str.contains(mark, literal=True) for mark in ".,")
+    if in_file or not (has_comma.any() or has_point.any()):
+        return in_file or "."
+    if not has_comma.any() and (usual_mark != "," or has_point.all()):
+        return "."
+    if usual_mark and not has_point.any():
+        return usual_mark
+    raise reading.column.refusal(has_comma | has_point, "reads two ways; pass decimal='.' or decimal=','")
+
+
+def _floats(reading: _Reading, mark: str) -> pl.Series:
+    if not reading.fits[mark].all():
+        raise reading.column.refusal(~reading.fits[mark], f"is not a number with the decimal mark {mark!r}")
+    digits = reading.text.str.replace_all(rf"[^0-9A-Za-z+\-{mark}]", "")
+    return digits.str.replace(",", ".", literal=True).cast(pl.Float64)

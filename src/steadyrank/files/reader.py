@@ -1,0 +1,134 @@
+"""The one way that data files are read."""
+
+import gzip
+import json
+import os
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+import scipy.sparse
+
+from steadyrank.files.cells import typed_frame
+from steadyrank.files.delimited import read_delimited
+from steadyrank.files.grid import Grid, Hints
+from steadyrank.files.long import MOVIELENS_NAME, long_columns
+from steadyrank.files.source import Source
+from steadyrank.files.spelling import MINUS, is_number
+from steadyrank.matrices import as_matrix
+from steadyrank.tables.table import as_list
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def read(
+    path: str | os.PathLike[str],
+    *,
+    long: bool | None = None,
+    missing: Sequence[str | float] | str | float | None = (),
+    labels: Sequence[str] | str | None = (),
+    part: str | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> Source:
+    """Read CSV or a relative (also gzipped), Parquet, a workbook, NumPy, MAT or Matrix Market.
+
+    long: whether the lines are row, column, value. By default only MovieLens and sparse files are.
+    missing: numbers or words that mark a gap, beside the usual ones.
+    labels: columns to keep as written, and not to model.
+    part: the sheet or variable, if several hold a table.
+    header, decimal, encoding: for a file that does not show them: whether its first line names the
+        columns; "." or ","; and a codec other than Unicode's, such as "cp1252".
+    """
+    path, words = Path(path), [str(code).strip() for code in as_list(missing)]
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
+    if long is None and MOVIELENS_NAME.fullmatch(path.name):
+        long = True
+    try:
+        return _read(path, Hints(long, words, as_list(labels), header, decimal), part, encoding)
+    except ValueError as error:
+        raise ValueError(f"{path.name}: {error}") from None
+
+
+def _read(path: Path, hints: Hints, part: str | None, encoding: str | None) -> Source:
+    suffix = path.suffix.lower()
+    if suffix in _WORKBOOKS:
+        from steadyrank.files.workbook import read_workbook
+
+        return _from_grid(read_workbook(path, part, hints), hints)
+    if suffix in (".parquet", ".pq"):
+        return _from_parquet(path, hints)
+    if suffix in (".npy", ".npz", ".mat"):
+        from steadyrank.files.arrays import read_mat, read_numpy
+
+        return _from_array(
+            (read_mat if suffix == ".mat" else read_numpy)(path, part), hints, suffix == ".mat"
+        )
+    text = _text(path, encoding)
+    if text[:14].lower() == b"%%matrixmarket":
+        from steadyrank.files.arrays import read_matrix_market
+
+        return _from_array(read_matrix_market(text), hints, first_index=1)
+    return _from_grid(read_delimited(text, hints), hints)
+
+
+def _text(path: Path, encoding: str | None) -> bytes:
+    """The file's content in UTF-8."""
+    raw = path.read_bytes()
+    try:
+        raw = gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw
+        text = raw.decode(encoding or json.detect_encoding(raw)).encode()
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"the compressed file is cut off or damaged ({error})") from None
+    except LookupError:
+        raise ValueError(f"there is no encoding {encoding!r}") from None
+    except UnicodeDecodeError as error:
+        line = len(raw[: error.start + 1].splitlines())
+        raise ValueError(
+            f"line {line} is not {error.encoding} text; if this is a CSV file, save it as UTF-8 or name "
+            "its encoding, such as encoding='cp1252' for Excel on Western Windows"
+        ) from None
+    return text
+
+
+def _from_grid(grid: Grid, hints: Hints) -> Source:
+    frame, long = typed_frame(grid, hints)
+    return Source(frame, _arguments(hints, long), has_header=grid.names is not None)
+
+
+def _from_parquet(path: Path, hints: Hints) -> Source:
+    with path.open("rb") as file:
+        try:
+            frame = pl.read_parquet(file)
+        except pl.exceptions.PolarsError as error:
+            raise ValueError(f"not a Parquet file, or a damaged one ({error})") from None
+    return Source(frame, _arguments(hints, long_columns(frame, hints.long)), has_header=True)
+
+
+def _from_array(array: Any, hints: Hints, first_index: int) -> Source:
+    if array.ndim != 2:
+        raise ValueError(f"the array has {array.ndim} dimensions, and a matrix has 2")
+    if scipy.sparse.issparse(array):
+        return Source(as_matrix(array), {"missing": _codes(hints)}, first_index=int(first_index))
+    if not hints.long:
+        return Source(array.astype(array.dtype.newbyteorder("="), copy=False), {"missing": _codes(hints)})
+    ids = array[:, :2]
+    if array.shape[1] < 2 or (ids != np.floor(ids)).any():
+        raise ValueError("the first two columns of a long array must be whole numbers")
+    frame = pl.from_numpy(array[:, :3], ["row", "col", "value"][: array.shape[1]], orient="row")
+    return Source(frame.cast({cs.by_name("row", "col"): pl.Int64}), _arguments(hints, frame.columns))
+
+
+def _arguments(hints: Hints, long: list[str] | None) -> dict[str, Any]:
+    return {"long": long or hints.long, "labels": hints.labels, "missing": _codes(hints)}
+
+
+def _codes(hints: Hints) -> list[float]:
+    numbers = [code.replace(MINUS, "-") for code in hints.missing if is_number(code)]
+    return [float(code.replace(",", ".")) for code in numbers]

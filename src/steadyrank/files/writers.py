@@ -1,0 +1,90 @@
+"""Tables and arrays, written atomically in the format that their suffix names."""
+
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+from numpy.typing import NDArray
+
+from steadyrank.atomic import atomic_path
+from steadyrank.files.spelling import FORMULA
+
+_SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
+_WHOLE_SECONDS = "%Y-%m-%d %H:%M:%S%.f"
+
+
+def write_table(frame: pl.DataFrame, path: str | os.PathLike[str], *, header: bool = True) -> None:
+    """Write a .csv, .parquet or .xlsx file. Text never becomes a formula.
+
+    In CSV, text that a spreadsheet would run gets a leading apostrophe, which `read` takes off.
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".csv", ".parquet", ".xlsx"):
+        raise ValueError(f"cannot write {path}: the name must end in .csv, .parquet or .xlsx")
+    with atomic_path(path) as partial:
+        if suffix == ".parquet":
+            frame.write_parquet(partial)
+        elif suffix == ".csv":
+            _write_csv(frame, partial, header)
+        else:
+            _write_workbook(frame, partial, header)
+
+
+def write_array(array: NDArray, path: str | os.PathLike[str]) -> None:
+    """Write a .npy file, or any format of `write_table` without a header."""
+    if Path(path).suffix.lower() != ".npy":
+        write_table(pl.from_numpy(array, orient="row"), path, header=False)
+        return
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        np.save(file, array, allow_pickle=False)
+
+
+def require_sheet_fits(height: int, width: int) -> None:
+    if height > _SHEET_ROWS or width > _SHEET_COLUMNS:
+        raise ValueError(f"a table of {height:,} x {width:,} does not fit on a sheet; write CSV or Parquet")
+
+
+def _write_csv(frame: pl.DataFrame, path: Path, header: bool) -> None:
+    frame = frame.cast({cs.categorical() | cs.enum(): pl.String})
+    frame = frame.with_columns(cs.string().str.replace(FORMULA, "'$1"))
+    frame.columns = [re.sub(FORMULA, r"'\1", name) for name in frame.columns]
+    zoned = frame.select(cs.datetime(time_zone="*")).width
+    # Without labels, a row or a column of empty cells would read back as padding.
+    frame.write_csv(
+        path,
+        include_header=header,
+        null_value="" if header else "NaN",
+        datetime_format=None if zoned else _WHOLE_SECONDS,
+    )
+
+
+def _write_workbook(frame: pl.DataFrame, path: Path, header: bool) -> None:
+    import xlsxwriter
+
+    require_sheet_fits(*frame.shape)
+    # A workbook's numbers are doubles, and its times have no zone.
+    long_ids = [column.name for column in frame.select(cs.integer()) if (column.abs() >= 10**15).any()]
+    frame = frame.cast({cs.by_name(long_ids) | cs.datetime(time_zone="*"): pl.String}).fill_nan(None)
+    options = {"strings_to_formulas": False, "strings_to_urls": False, "constant_memory": True}
+    with path.open("wb") as file, xlsxwriter.Workbook(file, options) as book:
+        sheet = book.add_worksheet()
+        sheet.add_write_handler(
+            str, lambda sheet, *cell: sheet.write_string(*cell)
+        )  # else "{=1}" is a formula
+        pictures = {pl.Date: "yyyy-mm-dd", pl.Time: "hh:mm:ss", pl.Datetime: "yyyy-mm-dd hh:mm:ss"}
+        styles: dict = {
+            dtype: book.add_format({"num_format": picture}) for dtype, picture in pictures.items()
+        }
+        column_styles = [styles.get(dtype.base_type()) for dtype in frame.dtypes]
+        for place, style in enumerate(column_styles):
+            if style:
+                sheet.set_column(place, place, 19)
+        if header:
+            sheet.write_row(0, 0, frame.columns)
+        for line, row in enumerate(frame.iter_rows(), header):
+            for place, cell in enumerate(row):
+                if cell is not None:
+                    sheet.write(line, place, cell, column_styles[place])
