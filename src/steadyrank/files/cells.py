@@ -65,7 +65,7 @@ def _plain_numbers(frame: pl.DataFrame, names: list[str], hints: Hints) -> tuple
                 [name for name in names if passed[name]],
                 [name for name in names if not passed[name]],
             )
-            frame = frame.with_columns(frame[done].cast(dtype, strict=False).get_columns())
+            frame = frame.with_columns(cs.by_name(done).cast(dtype, strict=False))
     return frame, names
 
 
