@@ -7,6 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from steadyrank.automatic.fit import fit as fit
+    from steadyrank.automatic.model import Model as Model
+    from steadyrank.automatic.model import load as load
     from steadyrank.errors import ConvergenceWarning as ConvergenceWarning
     from steadyrank.observations import Observations as Observations
 

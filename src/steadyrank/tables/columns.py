@@ -40,7 +40,7 @@ def left_out_columns(frame: Frame) -> dict[int, str]:
 
 
 def require_numbers(frame: Frame, position: int) -> None:
-    if reason := _not_numbers(frame, position):
+    if (reason := _not_numbers(frame, position)) not in (None, "no values"):
         refuse_stray_words(frame, position)
         raise TypeError(f"column {frame.names[position]!r} must hold numbers, not {reason}")
 

@@ -45,13 +45,13 @@ class Frame:
         return {int(key): dtype for key, dtype in self.body.schema.items()}
 
     def position(self, name: Any, what: str) -> int:
-        if name not in self._positions:
+        if name not in self.positions:
             shown = ", ".join(map(repr, self.names[:12])) + (", ..." if len(self.names) > 12 else "")
             raise ValueError(f"{what} names {name!r}, which is not a column; the columns are {shown}")
-        return self._positions[name]
+        return self.positions[name]
 
     @cached_property
-    def _positions(self) -> dict[Any, int]:
+    def positions(self) -> dict[Any, int]:
         return {name: position for position, name in enumerate(self.names)}
 
     def column(self, position: int) -> Any:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ class Table:
     cols: Labels
     layout: Layout = field(default_factory=Layout)
     frame: Any = None
+    lines: NDArray | None = None  # the lines of a long frame that the matrix holds, if not all
 
     @property
     def values(self) -> NDArray[np.floating]:
@@ -48,8 +50,11 @@ class Table:
         """The data in the form it came in, with `values` for its own."""
         if self.frame is None:
             return values
-        block = values.reshape(len(values), -1)
+        block = values if values.ndim == 2 else values[:, None]
         changed = (block != self.values.reshape(block.shape)).any(axis=0)
+        if self.lines is not None:
+            block = self.frame.numbers(self.layout.positions).astype(np.float64)
+            block[self.lines, 0] = values
         return self.frame.with_numbers(self.layout.positions, block, changed)
 
     def records(self, columns: dict[str, NDArray], beside: NDArray | None = None) -> Any:
@@ -107,12 +112,9 @@ def read_table(
     elif long or as_list(labels) or columns is not None or index is not None:
         raise TypeError("long, labels, columns and index apply to frames; for triples pass Observations")
     else:
-        matrix = _own_copy(as_matrix(data, absent))
+        matrix = own_copy(as_matrix(data, absent))
         table = Table(matrix, Labels(matrix.shape[0]), Labels(matrix.shape[1]))
-    for code in as_list(missing):
-        if isinstance(code, str) or not np.isreal(code):
-            raise TypeError(f"missing must hold numbers, not {code!r}")
-        table.values[table.values == table.values.dtype.type(code)] = np.nan
+    blank_codes(table.values, as_list(missing))
     if table.frame is None:
         return replace(table, matrix=as_matrix(table.matrix)) if as_list(missing) else table
     if absent == "zero" and table.layout.long:
@@ -140,6 +142,13 @@ def as_list(items: Any) -> list[Any]:
     return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
 
 
+def blank_codes(values: NDArray[np.floating], codes: list[Any]) -> None:
+    for code in codes:
+        if not isinstance(code, Real):
+            raise TypeError(f"missing must hold numbers, not {code!r}")
+        values[values == values.dtype.type(code)] = np.nan
+
+
 def _read_frame(data: Any, long: Any, labels: list[Any], columns: list[Any] | None, index: Any) -> Table:
     from steadyrank.tables.frame import Frame
     from steadyrank.tables.read import read_long, read_wide
@@ -154,7 +163,7 @@ def _read_frame(data: Any, long: Any, labels: list[Any], columns: list[Any] | No
     return read_long(frame, long)
 
 
-def _own_copy(matrix: Matrix) -> Matrix:
+def own_copy(matrix: Matrix) -> Matrix:
     if isinstance(matrix, Observations):
         return Observations(matrix.rows.copy(), matrix.cols.copy(), matrix.values.copy(), matrix.shape)
     return np.array(matrix, order="C")

@@ -1,0 +1,1 @@
+"""The automatic level: `fit` chooses everything and returns a `Model`."""

@@ -1,0 +1,94 @@
+"""One call from data to a model."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from steadyrank.automatic.blocks import observed_counts
+from steadyrank.automatic.components import Subspace
+from steadyrank.automatic.model import Model
+from steadyrank.automatic.scale import Bounds, Scale, rating_range
+from steadyrank.bayes import choose_kind, fit_bayes
+from steadyrank.estimate import Kind
+from steadyrank.matrices import Absent, as_observations
+from steadyrank.progress import Progress, reporter
+from steadyrank.tables.table import as_list, read_table
+
+
+def fit(
+    data: Any,
+    *,
+    method: Literal["auto", "convex"] = "auto",
+    kind: Kind | None = None,
+    long: Sequence[Any] | bool | None = None,
+    labels: Any = (),
+    columns: Any = None,
+    index: Any = None,
+    missing: Any = (),
+    log: Any = False,
+    bounds: Bounds | None = None,
+    rank: int | None = None,
+    loss: Any = None,
+    penalty: float | None = None,
+    seed: int = 0,
+    absent: Absent = "missing",
+    progress: Progress = None,
+) -> Model:
+    """Fit a robust low-rank model to `data`, and choose everything that is not given.
+
+    Args:
+        data: An array with NaN for gaps, a masked array, a sparse matrix, `Observations`, or a pandas,
+            Polars or Arrow table.
+        method: "auto", an empirical-Bayes factor model, predicts best. "convex" minimises a loss plus a
+            weighted nuclear norm, cross-validated, and certifies its optimum.
+        kind: "table" (a unit for each column) or "ratings" (one scale, with offsets both ways).
+        long: The frame's row, column and value columns by name, or True for its first three.
+        labels: Columns of a wide frame to leave out, beside its text, dates, ids and times.
+        columns: Exactly the columns of a wide frame to model.
+        index: The column that labels a wide frame's rows.
+        missing: Codes, such as -200, that mark a gap.
+        log: True, or the columns, to model logarithms. Results come back in the data's units.
+        bounds: (low, high) for all estimates; either may be None. Ratings on a few levels get their ends.
+        rank: The number of factors; for "convex", the largest allowed.
+        loss: For "convex": "huber" (the default), "squared", "absolute", or a loss such as `Huber(1.5)`.
+        penalty: For "convex": the weight of the nuclear norm, as `summary()` reports it.
+        seed: The same seed gives the same model.
+        absent: "zero" reads the cells that a sparse matrix does not store as zeros.
+        progress: True, False or a callback; by default long fits report to a terminal.
+    """
+    if method not in ("auto", "convex"):
+        raise ValueError(f"method must be 'auto' or 'convex', not {method!r}")
+    if kind not in (None, "table", "ratings"):
+        raise ValueError(f"kind must be 'table', 'ratings' or None, not {kind!r}")
+    if method == "auto" and (loss is not None or penalty is not None):
+        raise ValueError("loss and penalty apply to method='convex'")
+    codes = as_list(missing)
+    table = read_table(
+        data, long=long, labels=labels, columns=columns, index=index, missing=codes, absent=absent
+    )
+    if rank is not None and not 1 <= operator.index(rank) <= min(table.matrix.shape):
+        raise ValueError(f"rank must lie between 1 and {min(table.matrix.shape):,}, not {rank}")
+    scale = Scale.of(table, log, bounds)
+    observations = as_observations(scale.modelled(table))
+    kind, report, search = kind or choose_kind(observations), reporter(progress), None
+    if bounds is None and kind == "ratings" and not scale.logged.any():
+        ends = rating_range(observations.values)
+        scale = replace(scale, low=ends[0], high=ends[1]) if ends else scale
+    if method == "auto":
+        estimate = fit_bayes(observations, kind, rank=rank, seed=seed, report=report)
+    else:
+        from steadyrank.automatic.convex import fit_convex
+
+        estimate, search = fit_convex(observations, kind, loss, penalty, rank, seed, report)
+    known_rows, known_cols = (counts > 0 for counts in observed_counts(table.matrix))
+    return Model(
+        table=table,
+        estimate=estimate,
+        scale=scale,
+        subspace=Subspace.of(estimate, known_rows, known_cols),
+        known_cols=known_cols,
+        missing=[float(code) for code in codes],
+        absent=absent,
+        search=search,
+    )

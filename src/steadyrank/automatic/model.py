@@ -1,0 +1,263 @@
+"""The result of `fit`: an estimate, with the labels and the form of the data."""
+
+import operator
+import os
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.automatic import filling, ranking, scores
+from steadyrank.automatic.blocks import observed_counts
+from steadyrank.automatic.components import Subspace
+from steadyrank.automatic.review import FALSE_ALARM, Review
+from steadyrank.automatic.scale import Scale
+from steadyrank.automatic.summary import Search, Summary, finite
+from steadyrank.estimate import Estimate, Kind
+from steadyrank.matrices import Absent, as_observations
+from steadyrank.tables.labels import UNSEEN
+from steadyrank.tables.new_rows import read_new_rows
+from steadyrank.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Model:
+    """A fitted low-rank model. Rows and columns go by the data's labels, and by position for arrays.
+
+    Tables of results are frames of the kind that was fitted, or structured arrays. Values are in the
+    data's units and within the bounds.
+    """
+
+    table: Table
+    estimate: Estimate
+    scale: Scale
+    subspace: Subspace
+    known_cols: NDArray[np.bool_]
+    missing: list[float]
+    absent: Absent
+    search: Search | None = None
+    fitted_rows: scores.Typical | None = None  # what new rows are compared with; set by `fold_in`
+
+    @property
+    def method(self) -> str:
+        return "auto" if self.search is None else "convex"
+
+    @property
+    def gap(self) -> float | None:
+        """The certified duality gap of a convex fit. `method="auto"` has no certificate, and gives None."""
+        return None if self.search is None else self.search.gap
+
+    @property
+    def kind(self) -> Kind:
+        return self.estimate.kind
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.estimate.shape
+
+    @property
+    def rank(self) -> int:
+        return self.estimate.rank
+
+    @property
+    def rows(self) -> NDArray:
+        return self.table.rows.values
+
+    @property
+    def columns(self) -> NDArray:
+        return self.table.cols.values
+
+    @property
+    def explained_variance(self) -> NDArray:
+        return self.subspace.variances
+
+    @property
+    def explained_variance_ratio(self) -> NDArray:
+        return self.subspace.variances / (self.subspace.total_variance or 1.0)
+
+    def predict(self, rows: Any, cols: Any) -> NDArray:
+        """Estimates for pairs of labels, which broadcast. An unseen label gets the offsets, with a warning."""
+        i, j, shape = self._cells(rows, cols)
+        return self.scale.restored(self.estimate.mean(i, j), j).reshape(shape)[()]
+
+    def interval(self, rows: Any, cols: Any, level: float = 0.9) -> tuple[NDArray, NDArray]:
+        """Low and high ends that hold a new clean observation with probability `level`."""
+        i, j, shape = self._cells(rows, cols)
+        low, high = self._interval(i, j, level)
+        return low.reshape(shape)[()], high.reshape(shape)[()]
+
+    def predictions(self, rows: Any, cols: Any, level: float = 0.9) -> Any:
+        """A table: `row`, `col`, `prediction`, `low`, `high`, `known_row` and `known_col`."""
+        asked = np.broadcast_arrays(self.table.rows.asked(rows), self.table.cols.asked(cols))
+        i, j, _ = self._cells(rows, cols, warn=False)
+        low, high = self._interval(i, j, level)
+        return self.table.records(
+            {"row": asked[0].flatten(), "col": asked[1].flatten()}
+            | {"prediction": self.scale.restored(self.estimate.mean(i, j), j), "low": low, "high": high}
+            | {"known_row": self._known_rows(i), "known_col": (j != UNSEEN) & self.known_cols[j]}
+        )
+
+    def impute(self, *, every_cell: bool = False) -> Any:
+        """The data with its gaps filled. A long frame keeps its lines, unless you ask for `every_cell`."""
+        return filling.filled(self, None, every_cell)
+
+    def clean(self, false_alarm: float = FALSE_ALARM, *, every_cell: bool = False) -> Any:
+        """Like `impute`, with the cells of `outliers(false_alarm)` replaced too."""
+        return filling.filled(self, self.review(false_alarm).flagged, every_cell)
+
+    def low_rank(self, *, every_cell: bool = False) -> Any:
+        """Like `impute`, with the estimate in every place."""
+        return filling.estimated(self, every_cell)
+
+    def outliers(self, false_alarm: float = FALSE_ALARM, *, with_labels: bool = False) -> Any:
+        """A table, worst first: `row`, `col`, `value`, `expected` and `score`, the distance in noise scales.
+
+        A clean cell is listed with probability `false_alarm`. `with_labels` adds a wide frame's label columns.
+        """
+        places, rows, cols, expected, distances = self.review(false_alarm).flagged
+        found = {"row": self.table.rows.take(rows), "col": self.table.cols.take(cols)}
+        found |= {"value": self.table.values.ravel()[places], "expected": self.scale.restored(expected, cols)}
+        return self.table.records(found | {"score": np.abs(distances)}, rows if with_labels else None)
+
+    def row_scores(self, *, parts: bool = False) -> Any:
+        """One number a row; higher is stranger. `parts` adds `distance_to` and `distance_within`."""
+        found = self._typical_rows.scores(scores.row_positions(self.estimate), self.review().row_distances)
+        return self._scored("row", found, parts)
+
+    def column_scores(self, *, parts: bool = False) -> Any:
+        """`row_scores` for the columns."""
+        positions, distances = scores.col_positions(self.estimate), self.review().col_distances
+        typical = scores.Typical.of(positions[self.known_cols], distances[self.known_cols])
+        return self._scored("col", typical.scores(positions, distances), parts)
+
+    def components(self) -> Any:
+        """Orthonormal axes in column units, by falling variance: a line for each column of the data."""
+        return self.table.labelled("col", dict(zip(self.subspace.names, self.subspace.axes.T, strict=True)))
+
+    def transform(self, new_rows: Any = None) -> Any:
+        """The coordinates of `new_rows`, or of the fitted rows, along the components."""
+        table, estimate = (self.table, self.estimate) if new_rows is None else self._fitted(new_rows, None)
+        coordinates = self.subspace.coordinates(estimate.row_factors)
+        return table.labelled("row", dict(zip(self.subspace.names, coordinates.T, strict=True)))
+
+    def fold_in(self, new_rows: Any, *, long: Any = None) -> "Model":
+        """The model of `new_rows` over the same columns, without refitting: it imputes, scores, recommends.
+
+        Each row is solved by itself, and robustly. `long` is as in `fit`, and defaults to the fitted form.
+        """
+        table, estimate = self._fitted(new_rows, long)
+        return replace(self, table=table, estimate=estimate, fitted_rows=self._typical_rows)
+
+    def recommend(self, rows: Any = None, n: int = 10, *, include_seen: bool = False) -> Any:
+        """The `n` best columns of each row, or of all: `row`, `rank`, `col`, `prediction` and `known_row`."""
+        if operator.index(n) < 1:
+            raise ValueError(f"n must be at least 1, not {n}")
+        asked = self.rows if rows is None else self.table.rows.asked(rows).ravel()
+        i = np.arange(len(asked)) if rows is None else self.table.rows.find(asked, "rows")
+        cols, values = ranking.best_columns(self, i, n, None if include_seen else self._seen)
+        line, place = np.nonzero(cols >= 0)
+        return self.table.records(
+            {"row": asked[line], "rank": place + 1, "col": self.table.cols.take(cols[line, place])}
+            | {"prediction": np.clip(values[line, place], self.scale.low, self.scale.high)}
+            | {"known_row": self._known_rows(i)[line]}
+        )
+
+    def summary(self) -> Summary:
+        """What was modelled and chosen, and the held-out error beside a baseline."""
+        layout, name = self.table.layout, self.table.cols.name
+        return Summary(
+            method=self.method,
+            kind=self.kind,
+            shape=self.shape,
+            observations=int(self._row_counts.sum()),
+            rank=self.rank,
+            explained_variance=float(self.explained_variance_ratio.sum()),
+            held_out_error=finite(self.estimate.held_out_error),
+            baseline_error=finite(self.estimate.baseline_error),
+            outliers=len(self.review().flagged.places),
+            false_alarm=FALSE_ALARM,
+            bounds=(finite(self.scale.low), finite(self.scale.high)),
+            modelled=self.columns.tolist() if layout.backend and not layout.long else None,
+            left_out={str(column): reason for column, reason in layout.left_out.items()},
+            logged=[name(col) for col in np.flatnonzero(self.scale.logged)],
+            empty_columns=[name(col) for col in np.flatnonzero(~self.known_cols)],
+            search=self.search,
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, with the data it was fitted to, to one file for `load`."""
+        from steadyrank.automatic.storage import write_model
+
+        write_model(self, path)
+
+    def review(self, false_alarm: float = FALSE_ALARM) -> Review:
+        """The outliers and distances by position, on the modelled scale."""
+        if false_alarm == FALSE_ALARM:
+            return self._review
+        return Review.of(self.estimate, self.scale.modelled(self.table), false_alarm)
+
+    def __repr__(self) -> str:
+        return f"<Model: {self.shape[0]:,} x {self.shape[1]:,} {self.kind}, rank {self.rank}, {self.method}>"
+
+    @cached_property
+    def _review(self) -> Review:
+        return Review.of(self.estimate, self.scale.modelled(self.table), FALSE_ALARM)
+
+    @cached_property
+    def _row_counts(self) -> NDArray:
+        return observed_counts(self.table.matrix)[0]
+
+    @cached_property
+    def _seen(self) -> Any:
+        return ranking.seen_pattern(self.table.matrix)
+
+    @cached_property
+    def _typical_rows(self) -> scores.Typical:
+        return self.fitted_rows or scores.typical_rows(
+            self.estimate, self.scale.modelled(self.table), self._row_counts
+        )
+
+    def _known_rows(self, rows: NDArray) -> NDArray[np.bool_]:
+        return (rows != UNSEEN) & (self._row_counts[rows] > 0)
+
+    def _cells(self, rows: Any, cols: Any, warn: bool = True) -> tuple[NDArray, NDArray, tuple[int, ...]]:
+        i, j = self.table.rows.find(rows, "rows"), self.table.cols.find(cols, "cols")
+        try:
+            i, j = np.broadcast_arrays(i, j)
+        except ValueError:
+            raise ValueError(
+                f"rows and cols must pair up; their shapes are {i.shape} and {j.shape}"
+            ) from None
+        if self.kind == "table" and (j == UNSEEN).any():
+            label = np.broadcast_to(self.table.cols.asked(cols), j.shape)[j == UNSEEN].tolist()[0]
+            raise ValueError(f"cols holds {label!r}, which is not a modelled column, so its unit is unknown")
+        if warn and (unseen := np.count_nonzero((i == UNSEEN) | (j == UNSEEN))):
+            message = f"{unseen:,} of {i.size:,} pairs have an unseen label and get the offsets alone"
+            warnings.warn(f"{message}; `predictions` marks them", stacklevel=3)
+        return i.ravel(), j.ravel(), i.shape
+
+    def _interval(self, rows: NDArray, cols: NDArray, level: float) -> tuple[NDArray, NDArray]:
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, such as 0.9; it is {level}")
+        low, high = self.estimate.interval(rows, cols, level)
+        return self.scale.restored(low, cols), self.scale.restored(high, cols)
+
+    def _fitted(self, new_rows: Any, long: Any) -> tuple[Table, Estimate]:
+        table = read_new_rows(new_rows, self.table, long, self.missing, self.absent)
+        seen = as_observations(self.scale.modelled(table))
+        return table, self.estimate.fold_in(seen.take(self.known_cols[seen.cols]))
+
+    def _scored(self, axis: str, found: dict[str, NDArray], parts: bool) -> Any:
+        if not parts:
+            return self.table.labelled(axis, {"score": found["score"]}, series=True)
+        return self.table.labelled(axis, found) if self.table.layout.backend else self.table.records(found)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a file that `Model.save` wrote. Nothing in it is ever run."""
+    from steadyrank.automatic.storage import read_model
+
+    return read_model(path)

@@ -1,0 +1,47 @@
+"""The best columns of each row, a block of rows at a time."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from steadyrank.automatic.blocks import row_blocks
+from steadyrank.kernels.ranking import best_in_rows
+from steadyrank.kernels.threads import parallel_map, serial_blas
+from steadyrank.matrices import Matrix, as_observations
+from steadyrank.memory import require_memory
+from steadyrank.observations import Observations
+
+if TYPE_CHECKING:
+    from steadyrank.automatic.model import Model
+
+
+def seen_pattern(matrix: Matrix) -> scipy.sparse.csr_array:
+    if not isinstance(matrix, Observations):
+        return scipy.sparse.csr_array(~np.isnan(matrix))
+    seen = as_observations(matrix)
+    return scipy.sparse.csr_array((np.ones(len(seen), bool), (seen.rows, seen.cols)), seen.shape)
+
+
+def best_columns(
+    model: "Model", rows: NDArray, n: int, seen: scipy.sparse.csr_array | None
+) -> tuple[NDArray, NDArray]:
+    """For each row the `n` best columns, best first, and their values before bounds; -1 past the last."""
+    n = min(n, model.shape[1])
+    require_memory(64 * len(rows) * n, f"a list of {n:,} for {len(rows):,} rows", "ask for fewer at a time")
+    cols, values = np.full((len(rows), n), -1), np.full((len(rows), n), -np.inf)
+    unknown = np.flatnonzero(~model.known_cols)
+
+    def rank(block: slice) -> None:
+        means = np.ascontiguousarray(model.scale.unbounded(model.estimate.dense(rows[block])), np.float64)
+        means[:, unknown] = -np.inf
+        if seen is not None:
+            known = np.flatnonzero(rows[block] >= 0)
+            own = seen[rows[block][known]]
+            means[np.repeat(known, np.diff(own.indptr)), own.indices] = -np.inf
+        best_in_rows(means, cols[block], values[block])
+
+    with serial_blas():
+        parallel_map(rank, list(row_blocks(len(rows), model.shape[1])))
+    return cols, values

@@ -1,0 +1,104 @@
+"""Between the data's values and the scale they are modelled on: logarithms in, bounds out."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.matrices import Matrix
+from steadyrank.observations import Observations
+from steadyrank.tables.labels import UNSEEN
+from steadyrank.tables.table import Table, as_list
+
+Bounds = tuple[float | None, float | None]
+_MOST_LEVELS = 21
+_LARGEST_LOG = 700.0
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """Where `logged`, column j is modelled as log(value + shifts[j]).
+
+    A column that holds zeros is shifted by its smallest positive value, which for counts gives log1p.
+    In the others a later zero counts as `floors[j]`, half that value.
+    """
+
+    logged: NDArray[np.bool_]
+    shifts: NDArray
+    floors: NDArray
+    low: float = -np.inf
+    high: float = np.inf
+
+    @classmethod
+    def of(cls, table: Table, log: Any, bounds: Bounds | None) -> "Scale":
+        width = len(table.cols)
+        logged, smallest, zeros = np.zeros(width, bool), np.full(width, np.inf), np.zeros(width, bool)
+        if isinstance(log, bool | np.bool_):
+            logged[:] = log
+        elif names := as_list(log):
+            positions = table.cols.find(names, "log")
+            if (positions == UNSEEN).any():
+                raise ValueError(f"log names {names[positions.argmin()]!r}, which is not a modelled column")
+            logged[positions] = True
+        if logged.any():
+            positive, zero = np.where(table.values > 0, table.values, np.inf), table.values == 0
+            if isinstance(table.matrix, Observations):
+                np.minimum.at(smallest, table.matrix.cols, positive)
+                zeros[table.matrix.cols[zero]] = True
+            else:
+                smallest, zeros = positive.min(axis=0).astype(np.float64), zero.any(axis=0)
+        smallest[np.isinf(smallest)] = 1.0
+        return cls(logged, np.where(zeros, smallest, 0), np.where(zeros, 0, smallest / 2), *_checked(bounds))
+
+    def modelled(self, table: Table) -> Matrix:
+        """The table's matrix on the modelled scale."""
+        if not self.logged.any():
+            return table.matrix
+        values = table.values
+        cols = table.matrix.cols if isinstance(table.matrix, Observations) else slice(None)
+        if (negative := (values < 0) & self.logged[cols]).any():
+            at = np.unravel_index(negative.argmax(), values.shape)
+            row, col = (table.matrix.rows[at], table.matrix.cols[at]) if len(at) == 1 else at  # type: ignore[union-attr]
+            raise ValueError(
+                f"log needs values of 0 or more, but row {table.rows.name(row)!r}, column "
+                f"{table.cols.name(col)!r} holds {values[at]:g}; list the columns in log=, or codes in missing="
+            )
+        shifted = np.where(values == 0, self.floors[cols], values) + self.shifts[cols]
+        return table.with_values(np.log(shifted, out=values.astype(np.float64), where=self.logged[cols]))
+
+    def unbounded(self, values: NDArray, cols: NDArray | slice = slice(None)) -> NDArray:
+        """Modelled values in the data's units."""
+        if not self.logged.any():
+            return values
+        undone = np.maximum(np.exp(np.minimum(values, _LARGEST_LOG)) - self.shifts[cols], 0)
+        return np.where(self.logged[cols], undone, values)
+
+    def restored(self, values: NDArray, cols: NDArray | slice = slice(None)) -> NDArray:
+        """Modelled values in the data's units and within the bounds."""
+        return np.clip(self.unbounded(values, cols), self.low, self.high)
+
+
+def rating_range(values: NDArray) -> tuple[float, float] | None:
+    """The ends of a rating scale: a few evenly spaced levels, each of which is in common use."""
+    if len(np.unique(values[:: len(values) // 1000 + 1])) > _MOST_LEVELS:
+        return None
+    levels, counts = np.unique(values, return_counts=True)
+    steps = np.diff(levels)
+    if 1 < len(levels) <= _MOST_LEVELS and counts.min() >= 20 and np.allclose(steps, steps[0]):
+        return float(levels[0]), float(levels[-1])
+    return None
+
+
+def _checked(bounds: Bounds | None) -> tuple[float, float]:
+    if bounds is None:
+        return -np.inf, np.inf
+    if np.shape(bounds) != (2,):
+        raise ValueError(f"bounds must be (low, high), where either may be None; it is {bounds!r}")
+    low, high = (
+        -np.inf if bounds[0] is None else float(bounds[0]),
+        np.inf if bounds[1] is None else float(bounds[1]),
+    )
+    if not low <= high:
+        raise ValueError(f"bounds must have low <= high, not {bounds!r}")
+    return low, high

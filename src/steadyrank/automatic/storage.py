@@ -1,0 +1,112 @@
+"""The model file: a ZIP archive of JSON and NumPy arrays. docs/model-file.md gives the layout."""
+
+import json
+import os
+import zipfile
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.atomic import atomic_path
+from steadyrank.automatic.components import Subspace
+from steadyrank.automatic.encoding import decode, encode
+from steadyrank.automatic.model import Model
+from steadyrank.automatic.scale import Scale
+from steadyrank.automatic.scores import Typical
+from steadyrank.automatic.summary import Search
+from steadyrank.estimate import Estimate
+from steadyrank.observations import Observations
+from steadyrank.tables.labels import Labels
+from steadyrank.tables.table import Layout, Table
+
+VERSION = 1
+_FORMAT = "steadyrank model"
+_HEADER, _CONTENT = "steadyrank.json", "model.json"
+_PARTS = {
+    "estimate": Estimate,
+    "scale": Scale,
+    "subspace": Subspace,
+    "search": Search,
+    "fitted_rows": Typical,
+}
+
+
+def write_model(model: Model, path: str | os.PathLike[str]) -> None:
+    arrays: dict[str, NDArray] = {}
+    content = _fields(model) | {"table": _pack_table(model.table)}
+    content |= {name: _fields(content[name]) for name in _PARTS if content[name] is not None}
+    text = json.dumps(encode(content, arrays))
+    with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        # A ZipInfo has a fixed date, so that the same model gives the same bytes.
+        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps({"format": _FORMAT, "version": VERSION}))
+        archive.writestr(zipfile.ZipInfo(_CONTENT), text, zipfile.ZIP_DEFLATED)
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def read_model(path: str | os.PathLike[str]) -> Model:
+    with Path(path).open("rb") as file:
+        # The header's name stands near the start of the file, so a cut-off model still shows it.
+        marked = _HEADER.encode() in file.read(64)
+        if not marked and not (zipfile.is_zipfile(file) and _HEADER in zipfile.ZipFile(file).namelist()):
+            raise ValueError(f"{path} is not a steadyrank model file")
+        try:
+            with zipfile.ZipFile(file) as archive:
+                version = json.loads(archive.read(_HEADER))["version"]
+                if version <= VERSION:
+                    return _model(archive)
+        except ModuleNotFoundError as error:
+            message = f"{path} holds a {error.name} table; install {error.name} to load it"
+            raise ModuleNotFoundError(message, name=error.name) from None
+        except MemoryError:
+            raise
+        except Exception as error:  # each reader has errors of its own for bytes that make no sense
+            raise ValueError(f"the model file {path} is cut off or damaged ({error})") from error
+    raise ValueError(
+        f"the model file {path} has format version {version}, and this release reads up to {VERSION}; "
+        "upgrade steadyrank"
+    )
+
+
+def _model(archive: zipfile.ZipFile) -> Model:
+    arrays = {}
+    for name in archive.namelist():
+        if name.endswith(".npy"):
+            with archive.open(name) as member:
+                arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member, allow_pickle=False)
+    content = decode(json.loads(archive.read(_CONTENT)), arrays)
+    content |= {name: part(**content[name]) for name, part in _PARTS.items() if content[name] is not None}
+    model = Model(**content | {"table": _unpack_table(content["table"])})
+    if not model.table.matrix.shape == model.shape == (len(model.table.rows), len(model.table.cols)):
+        raise ValueError("its parts differ in size")
+    return model
+
+
+def _pack_table(table: Table) -> dict[str, Any]:
+    packed = _fields(table) | {name: _fields(getattr(table, name)) for name in ("rows", "cols", "layout")}
+    if isinstance(table.matrix, Observations):
+        packed["matrix"] = _fields(table.matrix)
+    if table.frame is not None:
+        from steadyrank.tables.packing import pack_frame
+
+        packed["frame"] = pack_frame(table.frame)
+    return packed
+
+
+def _unpack_table(packed: dict[str, Any]) -> Table:
+    if isinstance(packed["matrix"], dict):
+        packed["matrix"] = Observations(**packed["matrix"])
+    if packed["frame"] is not None:
+        from steadyrank.tables.packing import unpack_frame
+
+        packed["frame"] = unpack_frame(packed["frame"])
+    packed |= {axis: Labels(**packed[axis]) for axis in ("rows", "cols")}
+    return Table(**packed | {"layout": Layout(**packed["layout"])})
+
+
+def _fields(part: Any) -> dict[str, Any]:
+    return {field.name: getattr(part, field.name) for field in fields(part) if field.init}

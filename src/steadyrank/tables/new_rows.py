@@ -1,0 +1,71 @@
+"""New rows, lined up with the columns of a table that was read before."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from steadyrank.matrices import Absent, Matrix, as_matrix
+from steadyrank.observations import Observations, as_real
+from steadyrank.tables.labels import UNSEEN, Labels
+from steadyrank.tables.table import Table, blank_codes, is_frame, own_copy
+
+
+def read_new_rows(data: Any, like: Table, long: Any, missing: list[float], absent: Absent) -> Table:
+    """Frames match columns by name and arrays by position. The rows may be empty."""
+    if is_frame(data):
+        table = _from_frame(data, like, like.layout.long if long is None else long)
+    else:
+        matrix = _unlabelled(data, absent)
+        table = Table(own_copy(matrix), Labels(matrix.shape[0]), like.cols)
+    if table.matrix.shape[1] != len(like.cols):
+        raise ValueError(f"new_rows has {table.matrix.shape[1]} columns, and the model {len(like.cols)}")
+    blank_codes(table.values, missing)
+    return table
+
+
+def _unlabelled(data: Any, absent: Absent) -> Matrix:
+    if isinstance(data, Observations):
+        return as_matrix(data, absent) if absent == "zero" else data
+    if scipy.sparse.issparse(data):
+        return (
+            as_matrix(data, absent) if data.nnz or absent == "zero" else Observations([], [], [], data.shape)
+        )
+    array = np.atleast_2d(as_real(data, "new_rows"))
+    return array if array.ndim == 2 and array.size and np.isnan(array).all() else as_matrix(array)
+
+
+def _from_frame(data: Any, like: Table, long: Any) -> Table:
+    from steadyrank.tables.frame import Frame
+    from steadyrank.tables.read import read_long, read_wide
+
+    frame = Frame.of(data)
+    if long:
+        return _on_known_columns(read_long(frame, long), frame, like.cols)
+    if like.layout.backend is None:
+        return read_wide(frame, [], None, None, check_long=False)
+    names = like.cols.values.tolist()
+    if absent := [name for name in names if name not in frame.positions]:
+        raise ValueError(f"new_rows lacks {len(absent)} modelled column(s), such as {absent[0]!r}")
+    index = like.layout.index if like.layout.index in frame.positions else None
+    return read_wide(frame, [], names, index, check_long=False)
+
+
+def _on_known_columns(table: Table, frame: Any, known: Labels) -> Table:
+    """Lines whose column is unknown stay in the frame, outside the matrix."""
+    assert isinstance(table.matrix, Observations)
+    positions = known.find(table.cols.values, "new_rows")
+    cols = positions[table.matrix.cols]
+    lines = np.flatnonzero(cols != UNSEEN)
+    shape = len(table.rows), len(known)
+    matrix = Observations(table.matrix.rows[lines], cols[lines], table.values[lines], shape)
+    if len(lines) == len(cols):
+        return replace(table, matrix=matrix, cols=known)
+    warnings.warn(
+        f"{len(cols) - len(lines):,} of {len(cols):,} new lines are not used, because the model does not know "
+        f"their column, such as {table.cols.name((positions == UNSEEN).argmax())!r}",
+        stacklevel=5,
+    )
+    return replace(table, matrix=matrix, cols=known, frame=frame, lines=lines)
