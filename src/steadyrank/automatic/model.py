@@ -15,7 +15,7 @@ from steadyrank.automatic.blocks import observed_counts
 from steadyrank.automatic.components import Subspace
 from steadyrank.automatic.review import FALSE_ALARM, Review
 from steadyrank.automatic.scale import Scale
-from steadyrank.automatic.summary import Search, Summary, finite
+from steadyrank.automatic.summary import Search, Summary, summarise
 from steadyrank.estimate import Estimate, Kind
 from steadyrank.matrices import Absent, as_observations
 from steadyrank.tables.labels import UNSEEN
@@ -79,7 +79,7 @@ class Model:
         return self.subspace.variances / (self.subspace.total_variance or 1.0)
 
     def predict(self, rows: Any, cols: Any) -> NDArray:
-        """Estimates for pairs of labels, which broadcast. An unseen label gets the offsets, with a warning."""
+        """Estimates for pairs of labels, which broadcast. Unseen labels get the offsets, and a warning."""
         i, j, shape = self._cells(rows, cols)
         return self.scale.restored(self.estimate.mean(i, j), j).reshape(shape)[()]
 
@@ -115,7 +115,7 @@ class Model:
     def outliers(self, false_alarm: float = FALSE_ALARM, *, with_labels: bool = False) -> Any:
         """A table, worst first: `row`, `col`, `value`, `expected` and `score`, the distance in noise scales.
 
-        A clean cell is listed with probability `false_alarm`. `with_labels` adds a wide frame's label columns.
+        A clean cell is listed with probability `false_alarm`. `with_labels` adds the label columns.
         """
         places, rows, cols, expected, distances = self.review(false_alarm).flagged
         found = {"row": self.table.rows.take(rows), "col": self.table.cols.take(cols)}
@@ -167,25 +167,7 @@ class Model:
 
     def summary(self) -> Summary:
         """What was modelled and chosen, and the held-out error beside a baseline."""
-        layout, name = self.table.layout, self.table.cols.name
-        return Summary(
-            method=self.method,
-            kind=self.kind,
-            shape=self.shape,
-            observations=int(self._row_counts.sum()),
-            rank=self.rank,
-            explained_variance=float(self.explained_variance_ratio.sum()),
-            held_out_error=finite(self.estimate.held_out_error),
-            baseline_error=finite(self.estimate.baseline_error),
-            outliers=len(self.review().flagged.places),
-            false_alarm=FALSE_ALARM,
-            bounds=(finite(self.scale.low), finite(self.scale.high)),
-            modelled=self.columns.tolist() if layout.backend and not layout.long else None,
-            left_out={str(column): reason for column, reason in layout.left_out.items()},
-            logged=[name(col) for col in np.flatnonzero(self.scale.logged)],
-            empty_columns=[name(col) for col in np.flatnonzero(~self.known_cols)],
-            search=self.search,
-        )
+        return summarise(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with the data it was fitted to, to one file for `load`."""
@@ -207,7 +189,7 @@ class Model:
         return Review.of(self.estimate, self.scale.modelled(self.table), FALSE_ALARM)
 
     @cached_property
-    def _row_counts(self) -> NDArray:
+    def row_counts(self) -> NDArray:
         return observed_counts(self.table.matrix)[0]
 
     @cached_property
@@ -217,11 +199,11 @@ class Model:
     @cached_property
     def _typical_rows(self) -> scores.Typical:
         return self.fitted_rows or scores.typical_rows(
-            self.estimate, self.scale.modelled(self.table), self._row_counts
+            self.estimate, self.scale.modelled(self.table), self.row_counts
         )
 
     def _known_rows(self, rows: NDArray) -> NDArray[np.bool_]:
-        return (rows != UNSEEN) & (self._row_counts[rows] > 0)
+        return (rows != UNSEEN) & (self.row_counts[rows] > 0)
 
     def _cells(self, rows: Any, cols: Any, warn: bool = True) -> tuple[NDArray, NDArray, tuple[int, ...]]:
         i, j = self.table.rows.find(rows, "rows"), self.table.cols.find(cols, "cols")

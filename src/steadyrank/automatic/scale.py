@@ -62,7 +62,8 @@ class Scale:
             row, col = (table.matrix.rows[at], table.matrix.cols[at]) if len(at) == 1 else at  # type: ignore[union-attr]
             raise ValueError(
                 f"log needs values of 0 or more, but row {table.rows.name(row)!r}, column "
-                f"{table.cols.name(col)!r} holds {values[at]:g}; list the columns in log=, or codes in missing="
+                f"{table.cols.name(col)!r} holds {values[at]:g}; "
+                "list the other columns in log=, or this value in missing="
             )
         shifted = np.where(values == 0, self.floors[cols], values) + self.shifts[cols]
         return table.with_values(np.log(shifted, out=values.astype(np.float64), where=self.logged[cols]))

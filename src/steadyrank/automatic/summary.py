@@ -2,9 +2,14 @@
 
 import textwrap
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from steadyrank.automatic.review import FALSE_ALARM
+
+if TYPE_CHECKING:
+    from steadyrank.automatic.model import Model
 
 _NAMES_SHOWN = 12
 _KINDS = {"table": "table (a unit for each column)", "ratings": "ratings (one scale, offsets both ways)"}
@@ -95,7 +100,29 @@ class Summary:
         )
 
 
-def finite(value: float) -> float | None:
+def summarise(model: "Model") -> Summary:
+    layout, name = model.table.layout, model.table.cols.name
+    return Summary(
+        method=model.method,
+        kind=model.kind,
+        shape=model.shape,
+        observations=int(model.row_counts.sum()),
+        rank=model.rank,
+        explained_variance=float(model.explained_variance_ratio.sum()),
+        held_out_error=_finite(model.estimate.held_out_error),
+        baseline_error=_finite(model.estimate.baseline_error),
+        outliers=len(model.review().flagged.places),
+        false_alarm=FALSE_ALARM,
+        bounds=(_finite(model.scale.low), _finite(model.scale.high)),
+        modelled=model.columns.tolist() if layout.backend and not layout.long else None,
+        left_out={str(column): reason for column, reason in layout.left_out.items()},
+        logged=[name(col) for col in np.flatnonzero(model.scale.logged)],
+        empty_columns=[name(col) for col in np.flatnonzero(~model.known_cols)],
+        search=model.search,
+    )
+
+
+def _finite(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 

@@ -7,7 +7,7 @@ from steadyrank.kernels.jit import kernel
 
 @kernel
 def best_in_rows(matrix: NDArray, cols: NDArray, values: NDArray) -> None:
-    """Insert each row's entries into its sorted list `values`, which starts at -inf. Ties keep their order."""
+    """Insert each row's entries into its sorted list `values`, which starts at -inf. Ties keep order."""
     last = values.shape[1] - 1
     for row in range(matrix.shape[0]):
         worst = values[row, last]

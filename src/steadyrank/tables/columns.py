@@ -16,8 +16,9 @@ _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|index)$|^id[\W_]|^(no|nr|row|key|unnamed: 0|__index_level_\d+__|)$)|[a-z]I[Dd]$"
 )
 _TIME_NAME = re.compile(
-    r"(?i)(^|[\W_])(year|date|datetime|timestamp)$|^(yr|month|week|day|hour|minute|epoch)$"
+    r"(?i)(^|[\W_])(date|datetime|timestamp)$|^(year|yr|month|week|day|hour|minute|epoch)$"
 )
+_YEAR_NAME = re.compile(r"(?i)[\W_]year$")
 _CLOCK_NAME = re.compile(r"(?i)^(t|ts|time|seconds?|timestamp|date|year)($|[\W_])")
 _SAMPLE = 1000
 _ENOUGH_ROWS = 20
@@ -54,12 +55,12 @@ def refuse_stray_words(frame: Frame, position: int) -> None:
     sample = column[present[:: len(present) // _SAMPLE + 1]].to_list()
     if not sample or np.mean([_reads_as_number(value) for value in sample]) < 0.75:
         return
+    start, advice = f"column {frame.names[position]!r} holds numbers", "make it numeric, or list it in labels"
     for row, value in zip(present, column[present].to_list(), strict=True):
         if not _reads_as_number(value):
-            raise ValueError(
-                f"column {frame.names[position]!r} holds numbers, but {value!r} in row {row}; "
-                "make the column numeric, or list it in labels= to leave it out"
-            )
+            raise ValueError(f"{start}, but {value!r} in row {row}; {advice}")
+    if not all(float(value).is_integer() for value in sample):  # whole ones may well be codes
+        raise ValueError(f"{start} as text; {advice}")
 
 
 def looks_long(frame: Frame, modelled: list[int]) -> bool:
@@ -100,16 +101,17 @@ def _not_numbers(frame: Frame, position: int) -> str | None:
 def _named_as_label(frame: Frame, position: int) -> str | None:
     """A name alone is not enough: `NO` may be a gas, and `T` a temperature."""
     name = str(frame.names[position]).strip()
-    as_id, as_time, as_clock = (pattern.search(name) for pattern in (_ID_NAME, _TIME_NAME, _CLOCK_NAME))
-    if not (as_id or as_time or as_clock):
+    as_id, as_time = _ID_NAME.search(name), _TIME_NAME.search(name)
+    as_year, as_clock = _YEAR_NAME.search(name), _CLOCK_NAME.search(name)
+    if not (as_id or as_time or as_year or as_clock):
         return None
     values = _present(frame, position)
     whole = len(values) > 0 and (values == np.floor(values)).all()
     if as_id and whole and (re.search(r"(?i)id\b|id_", name) or len(np.unique(values)) == len(frame.body)):
         return "an id"
-    if (as_time and whole) or (as_clock and len(values) >= 5 and _ascends(values)):
+    if whole and (as_time or (as_year and values.min() >= 1500 and values.max() <= 2200)):
         return "a time"
-    return None
+    return "a time" if as_clock and len(values) >= 5 and _ascends(values) else None
 
 
 def _counts_rows(frame: Frame, position: int) -> bool:

@@ -68,6 +68,9 @@ class Frame:
             native = part.to_native()
             native = native.fillna(np.nan) if (native.dtypes == np.dtype(object)).any() else native
             return np.array(native.to_numpy(dtype, na_value=np.nan), order="C")
+        if self.backend == "pyarrow":  # its checked cast refuses integers that a float rounds
+            native = part.to_native()
+            return np.column_stack([column.cast("float64", safe=False) for column in native]).astype(dtype)
         if other := [position for position in positions if not self.dtypes[position].is_float()]:
             part = part.with_columns(nw.col(_keys(other)).cast(nw.Float64))
         return np.array(part.to_numpy(), dtype, order="C")
@@ -119,8 +122,9 @@ def new_frame(backend: str, columns: dict[str, Any]) -> Any:
             return nw.new_series(name, values, backend=backend)
         return nw.new_series(name, values.tolist(), None if len(values) else nw.String, backend=backend)
 
-    named = {name: series(name, values) for name, values in columns.items()}
-    return nw.from_dict(named, backend=backend).to_native()
+    # Not `from_dict`, which drops a pandas column's time zone.
+    parts = [series(name, values).alias(name).to_frame() for name, values in columns.items()]
+    return nw.concat(parts, how="horizontal").to_native()
 
 
 def _keys(positions: Sequence[int]) -> list[str]:

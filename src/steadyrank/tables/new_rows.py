@@ -64,7 +64,7 @@ def _on_known_columns(table: Table, frame: Any, known: Labels) -> Table:
     if len(lines) == len(cols):
         return replace(table, matrix=matrix, cols=known)
     warnings.warn(
-        f"{len(cols) - len(lines):,} of {len(cols):,} new lines are not used, because the model does not know "
+        f"{len(cols) - len(lines):,} of {len(cols):,} new lines are not used: the model does not know "
         f"their column, such as {table.cols.name((positions == UNSEEN).argmax())!r}",
         stacklevel=5,
     )

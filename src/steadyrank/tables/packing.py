@@ -10,7 +10,7 @@ from steadyrank.tables.frame import Frame
 
 
 def pack_frame(frame: Frame) -> dict[str, Any]:
-    """Polars and Arrow tables become Arrow IPC. pandas, which may come without Arrow, goes column by column."""
+    """Polars and Arrow tables become Arrow IPC. pandas may come without Arrow, so it goes by columns."""
     native, packed = frame.body.to_native(), {"backend": frame.backend, "names": frame.names}
     if frame.axes is not None:
         columns = {key: _pack_column(native[key]) for key in native}

@@ -74,7 +74,7 @@ class Table:
         return new_frame(self.layout.backend, columns)
 
     def labelled(self, axis: str, columns: dict[str, NDArray], series: bool = False) -> Any:
-        """Numbers for each "row" or "col": an array, indexed pandas, or a frame that starts with the labels."""
+        """Numbers for each "row" or "col": an array, indexed pandas, or a frame led by the labels."""
         labels, first = self.rows if axis == "row" else self.cols, next(iter(columns.values()), None)
         if self.layout.backend is None:
             return first if series else np.array(list(columns.values())).reshape(-1, len(labels)).T
@@ -82,12 +82,14 @@ class Table:
             return self.records({axis: labels.values} | columns)
         import pandas as pd
 
-        if self.layout.long is None and axis == "row" and self.layout.index is None:
+        if self.layout.long:
+            index = pd.Index(labels.values, name=self.layout.long[axis == "col"])
+        elif axis == "col":
+            index = self.frame.axes[1][self.layout.positions]
+        elif self.layout.index is None:
             index = self.frame.axes[0]
         else:
-            name = self.layout.long[axis == "col"] if self.layout.long else self.layout.index
-            index = pd.Index(labels.values.tolist() if labels.values.dtype == object else labels.values)
-            index = index.rename(name) if name is not None and (self.layout.long or axis == "row") else index
+            index = pd.Index(labels.values, name=self.layout.index)
         frame = pd.DataFrame(columns, index=index)
         return frame.iloc[:, 0] if series else frame
 
@@ -146,7 +148,8 @@ def blank_codes(values: NDArray[np.floating], codes: list[Any]) -> None:
     for code in codes:
         if not isinstance(code, Real):
             raise TypeError(f"missing must hold numbers, not {code!r}")
-        values[values == values.dtype.type(code)] = np.nan
+        with np.errstate(over="ignore"):  # a float32 column holds the code rounded
+            values[(values == code) | (values == np.float32(code))] = np.nan
 
 
 def _read_frame(data: Any, long: Any, labels: list[Any], columns: list[Any] | None, index: Any) -> Table:
