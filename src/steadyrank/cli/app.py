@@ -1,5 +1,6 @@
 """The list of commands, and what becomes of errors, warnings and Ctrl-C."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,6 +16,10 @@ from steadyrank.cli.output import say
 # Each is the function of that name in the module of that name.
 COMMANDS: list[str] = [
     # one name a line, in the order of the help page
+    "fit",
+    "predict",
+    "recommend",
+    "video",
 ]
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -52,6 +57,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code: 0 done, 1 failed, 2 bad usage or input, 130 interrupted."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     command = typer.main.get_command(build_app())
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say("warning", in_flags(message))
         try:

@@ -1,0 +1,92 @@
+"""What every source of frames offers, and the source for arrays."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_BATCH_VALUES = 25e6
+
+
+class Frames:
+    """A clip: `count` frames of one `shape`, (height, width) or (height, width, 3), and one `dtype`."""
+
+    rate: float | None = None  # frames a second, where the source says
+    path: Path | None = None
+    batch = 2  # how many frames to work on at once
+    in_order = False  # whether reading out of order is costly
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        first = self._read(0)
+        self.shape, self.dtype = first.shape, first.dtype
+        self.batch = int(np.clip(_BATCH_VALUES // first.size, 2, 32))
+
+    def read(self, index: int) -> NDArray:
+        """One frame. Several threads may call this at once."""
+        frame = self._read(index)
+        if (frame.shape, frame.dtype) != (self.shape, self.dtype):
+            raise ValueError(
+                f"all frames must be alike, but {self.name(0)} is {_describe(self.shape, self.dtype)} "
+                f"and {self.name(index)} is {_describe(frame.shape, frame.dtype)}"
+            )
+        if frame.dtype.kind == "f" and not np.isfinite(frame).all():
+            row, column = np.argwhere(~np.isfinite(frame))[0][:2]
+            raise ValueError(f"{self.name(index)} has NaN or infinity at row {row}, column {column}")
+        return frame
+
+    def name(self, index: int) -> str:
+        """What to call a frame in a message."""
+        return f"frame {index}"
+
+    def _read(self, index: int) -> NDArray:
+        raise NotImplementedError
+
+
+class ArrayFrames(Frames):
+    """Anything indexed by frame: an array, a memory map, an HDF5 data set, a list of images."""
+
+    def __init__(self, frames: Any, path: Path | None = None) -> None:
+        if not (hasattr(frames, "__len__") and hasattr(frames, "__getitem__")):
+            raise TypeError(
+                f"source must be a path, an array or a list of frames, not {type(frames).__name__}"
+            )
+        if np.ma.is_masked(frames):
+            raise ValueError("source has masked values; every pixel of every frame needs a value")
+        if getattr(frames, "ndim", 1) == 0 or not len(frames):
+            raise ValueError("source has no frames")
+        self._frames, self.path = frames, path
+        super().__init__(len(frames))
+
+    def _read(self, index: int) -> NDArray:
+        frame = np.asarray(self._frames[index])
+        if frame.dtype.kind not in "buif":
+            raise TypeError(f"frames must hold real numbers, not {frame.dtype}")
+        if not frame.size or frame.ndim < 2 or frame.shape[2:] not in ((), (1,), (3,), (4,)):
+            raise ValueError(
+                "source must be frames x height x width, with an optional last axis of 1, 3 or 4 channels; "
+                f"frame {index} has shape {frame.shape}"
+            )
+        if frame.ndim == 3:
+            frame = frame[..., 0] if frame.shape[2] == 1 else frame[..., :3]
+        if frame.dtype == bool:
+            return frame * np.uint8(255)
+        return frame.astype(
+            np.float32 if frame.dtype.char == "e" else frame.dtype.newbyteorder("="), copy=False
+        )
+
+
+def video_extra(module: str) -> Any:
+    """Import a library of the `video` extra."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            "video and image files need the video extra: pip install 'steadyrank[video]'"
+        ) from error
+
+
+def _describe(shape: tuple[int, ...], dtype: np.dtype) -> str:
+    return f"{shape[1]} x {shape[0]} {'colour' if len(shape) == 3 else 'grey'} {dtype}"

@@ -1,0 +1,120 @@
+"""Folders of images and TIFF stacks, read by Pillow."""
+
+import os
+import re
+import threading
+import warnings
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.video.frames import Frames, video_extra
+
+_SYSTEM_FILES = ("thumbs.db", "desktop.ini")
+_TURNED = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
+_ORIENTATION = 0x0112
+
+
+class FolderFrames(Frames):
+    """The images in a folder, in natural order: frame2 comes before frame10."""
+
+    path: Path
+
+    def __init__(self, folder: Path) -> None:
+        pillow = video_extra("PIL.Image")
+        suffixes = {suffix for suffix, kind in pillow.registered_extensions().items() if kind in pillow.OPEN}
+        suffixes -= {".h5", ".hdf", ".mpg", ".mpeg"}  # Pillow knows these by name, but cannot read them
+        self.path = folder
+        names = [name for name in os.listdir(folder) if name[0] != "." and name.lower() not in _SYSTEM_FILES]  # noqa: PTH208
+        self.files = sorted((name for name in names if Path(name).suffix.lower() in suffixes), key=_natural)
+        others = sorted(set(names) - set(self.files))
+        listed = ", ".join(others[:5]) + (f" and {len(others) - 5} more" if len(others) > 5 else "")
+        if not self.files:
+            raise ValueError(f"{folder} has no images in it" + (f", only {listed}" if others else ""))
+        if others:
+            warnings.warn(f"left out of {folder}, as they are not images: {listed}", stacklevel=4)
+        self._colour = self._check_headers()
+        super().__init__(len(self.files))
+
+    def name(self, index: int) -> str:
+        return self.files[index]
+
+    def _check_headers(self) -> bool:
+        """Refuse a foreign file or mixed sizes before any work is done. True if any image has colour."""
+        sizes: dict[tuple[int, int], str] = {}
+        colour = False
+        for name in self.files:
+            with _opened(self.path / name) as image:
+                turned = "exif" in image.info and image.getexif().get(_ORIENTATION) in _TURNED
+                sizes.setdefault(image.size[::-1] if turned else image.size, name)
+                colour |= _has_colour(image)
+            if len(sizes) > 1:
+                found = " and ".join(f"{name} is {w} x {h}" for (w, h), name in sizes.items())
+                raise ValueError(f"the images in {self.path} must have one size, but {found}")
+        return colour
+
+    def _read(self, index: int) -> NDArray:
+        with _opened(self.path / self.files[index]) as image:
+            if "exif" in image.info:
+                import_module("PIL.ImageOps").exif_transpose(image, in_place=True)
+            return _pixels(image, self._colour)
+
+
+class StackFrames(Frames):
+    """The pages of a TIFF file."""
+
+    path: Path
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # Kept open, since Pillow would otherwise walk through all earlier pages for each one.
+        with _explained(path):
+            self._image, self._lock = video_extra("PIL.Image").open(path), threading.Lock()
+            weakref.finalize(self, self._image.close)
+            count, self._colour = getattr(self._image, "n_frames", 1), _has_colour(self._image)
+        super().__init__(count)
+
+    def _read(self, index: int) -> NDArray:
+        with self._lock, _explained(self.path):
+            self._image.seek(index)
+            return _pixels(self._image, self._colour)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    with _explained(path), video_extra("PIL.Image").open(path) as image:
+        yield image
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    pillow = video_extra("PIL.Image")
+    try:
+        yield
+    except (OSError, ValueError, TypeError, SyntaxError, EOFError, pillow.DecompressionBombError) as error:
+        raise ValueError(f"{path} cannot be read as an image: {error}") from error
+
+
+def _has_colour(image: Any) -> bool:
+    return image.mode not in ("1", "L", "LA") and not _is_deep(image)
+
+
+def _is_deep(image: Any) -> bool:
+    return image.mode[0] in "IF"
+
+
+def _pixels(image: Any, colour: bool) -> NDArray:
+    mode = image.mode if _is_deep(image) else "RGB" if colour else "L"
+    pixels = np.asarray(image if image.mode == mode else image.convert(mode))
+    return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+
+
+def _natural(name: str) -> tuple[list[Any], str]:
+    parts = re.split(r"(\d+)", name.casefold())
+    return [int(part) if odd % 2 else part for odd, part in enumerate(parts)], name
