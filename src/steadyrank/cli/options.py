@@ -49,6 +49,14 @@ class Format(StrEnum):
 
 
 TableFormat = Annotated[Format, Option("--format", help="The kind of file that tables are written to.")]
+ReplaceOutliers = Annotated[
+    bool, Option("--replace-outliers", help="Also replace the outliers in the completed table.")
+]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file, or the folder that fit wrote.")]
+New = Annotated[
+    Path | None,
+    Option("--new", metavar="FILE", help="Serve the new rows or users in this file, without refitting."),
+]
 Reader = Callable[..., Any]
 """`steadyrank.files.read` with the user's options filled in."""
 
@@ -97,5 +105,5 @@ def in_flags(message: object) -> str:
     text = str(message).replace("long=True", "--long").replace("long=False", "--wide")
     text = text.replace("header=False", "--no-header")
     text = re.sub(r"(?<= )labels=", "label=", text)
-    names = "label|missing|part|decimal|encoding|method|kind|seed"
+    names = "label|missing|part|decimal|encoding|method|kind|index|log"
     return re.sub(rf"(?<= )({names})=(\S?)", lambda found: f"--{found[1]} {found[2]}".rstrip(), text)

@@ -6,11 +6,13 @@ import warnings
 import polars as pl
 import polars.selectors as cs
 
-from steadyrank.files.grid import Grid, Hints, column_names
+from steadyrank.files.grid import Grid, Hints, column_names, positions
 from steadyrank.files.long import long_columns
 from steadyrank.files.numbers import Column, parse_numbers
 from steadyrank.files.spelling import FORMULA, GAPS, PLAIN_DECIMAL, is_blank, is_number
 
+_WHOLE_ID = r"^(0|[1-9][0-9]{0,14})(\.0)?$"
+_EXPONENT_ID = r"^[0-9]\.[0-9]{15,}e\+[0-9]+$"  # as NumPy's savetxt writes every number
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum)\b")
 
 
@@ -41,12 +43,16 @@ def _without_blanks(grid: Grid) -> tuple[pl.DataFrame, pl.Series]:
     nulls = cells.null_count().row(0)
     kept = [place for place, name in enumerate(written) if name or nulls[place] < cells.height]
     cells = cells[:, kept]
-    cells.columns = column_names([written[place] for place in kept])
-    if not cells.height:
+    cells.columns = column_names([written[place] for place in kept]) if grid.names else positions(len(kept))
+    if min(nulls) == cells.height:
         raise ValueError("the file has a header and no data")
+    if grid.names is None and len(kept) <= kept[-1] - kept[0]:
+        warnings.warn("empty columns inside the table are left out; write NaN to keep one", stacklevel=5)
     if min(nulls) == 0:
         return cells, grid.lines
     filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    if grid.names is None and not filled.head(int(filled.sum())).all():
+        warnings.warn("empty rows inside the table are left out; write NaN to keep one", stacklevel=5)
     return cells.filter(filled), grid.lines.filter(filled)
 
 
@@ -70,11 +76,19 @@ def _plain_numbers(frame: pl.DataFrame, names: list[str], hints: Hints) -> tuple
 
 
 def _ids(column: pl.Series, lines: pl.Series) -> pl.Series:
-    """Whole numbers if those read back as written, else text."""
-    if column.has_nulls():
-        raise ValueError(f"line {lines[column.is_null().arg_true()[0]]}, column {column.name!r}: no id")
-    if column.dtype == pl.String and column.str.contains(r"^(0|[1-9][0-9]{0,14})$").all():
-        return column.cast(pl.Int64)
+    """Whole numbers if all ids are, also as "7.0"; else text, so that "007" stays as written."""
+    is_gap = column.is_null()
+    if column.dtype == pl.String and not is_gap.any():
+        is_whole = column.str.contains(_WHOLE_ID)
+        if is_whole.all():
+            return column.cast(pl.Float64).cast(pl.Int64)
+        if (is_whole | column.is_in(GAPS)).all():
+            is_gap = ~is_whole
+        elif column.str.contains(_WHOLE_ID + "|" + _EXPONENT_ID).all():
+            numbers = column.cast(pl.Float64)
+            column = numbers.cast(pl.Int64) if ((numbers % 1 == 0) & (numbers < 1e15)).all() else column
+    if is_gap.any():
+        raise ValueError(f"line {lines[is_gap.arg_true()[0]]}, column {column.name!r}: the id is missing")
     return column
 
 

@@ -22,9 +22,7 @@ Record = tuple[int, int, list[str]]  # the first line, the last line and the cel
 
 
 def read_delimited(text: bytes, hints: Hints) -> Grid:
-    """`text` is UTF-8."""
-    if b"\r" in text:
-        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    """`text` is UTF-8, and its lines end in LF."""
     if text.startswith((b"sep=", b'"sep=')):  # Excel's hint; the line stays, so that lines keep their numbers
         text = text[text.find(b"\n") :]
     separator = _separator(text)

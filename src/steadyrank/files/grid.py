@@ -28,13 +28,18 @@ class Grid:
 
 
 def column_names(written: Sequence[str]) -> list[str]:
-    """Distinct names: an unnamed column is called by its position, and a repeated name gets a number."""
+    """Distinct names: a repeat gets a number."""
     names: dict[str, None] = {}
     taken, repeats = set(written), dict.fromkeys(written, 1)
-    for position, name in enumerate(written, 1):
-        candidate = name or f"column_{position}"
+    for name in written:
+        candidate = name
         while candidate in names or (candidate != name and candidate in taken):
             repeats[name] += 1
-            candidate = f"{name or 'column'}_{repeats[name]}"
+            candidate = f"{name}_{repeats[name]}"
         names[candidate] = None
     return list(names)
+
+
+def positions(width: int) -> list[str]:
+    """The names of columns without a header."""
+    return [str(place) for place in range(width)]

@@ -1,5 +1,6 @@
 """Where a table starts in a grid of text: titles, then perhaps a header, then the data."""
 
+import warnings
 from collections.abc import Collection
 from itertools import pairwise, takewhile
 from typing import NamedTuple
@@ -42,10 +43,13 @@ def find_heading(
     # Group names above a header repeat or leave cells empty, so the header has the most distinct cells.
     wordy = list(takewhile(lambda row: _names_columns(row, numeric), rows))
     first = max(wordy, key=lambda row: len(set(row.cells) - {""}), default=rows[0])
-    if header is None and not numeric:
-        header = not any(char.isdigit() for cell in first.cells for char in cell)
+    if header is None and not numeric:  # ids alone: names seldom end in a digit, and ids often do
+        header = len(rows) == 1 or not any(cell[-1:].isdigit() for cell in first.cells)
     elif header is None:
-        header = bool(wordy) or (not long and _numbers_are_names(rows, numeric))
+        header = bool(wordy) or _has_corner(rows)
+        if not (header or long) and (header := _numbers_are_names(rows, numeric)):
+            message = f"the numbers on line {first.place + 1} are read as column names"
+            warnings.warn(f"{message}; pass header=False if they are data", stacklevel=2)
     if not header:
         return Heading(None, rows[0].place)
     return Heading([cell.strip() for cell in grid[first.place]], first.place + 1)
@@ -80,25 +84,32 @@ def _names_columns(row: _Row, numeric: list[int]) -> bool:
     return words > numbers + gaps
 
 
-def _numbers_are_names(rows: list[_Row], numeric: list[int]) -> bool:
-    """Years, wavelengths or pandas' 0, 1, 2: the first row is in order, as no other row is."""
+def _has_corner(rows: list[_Row]) -> bool:
+    """An empty cell above 0, 1, 2 ... is how pandas writes an index."""
     first, *others = rows
-    if not others or first.count_in(numeric[1:], _NUMBER) < len(numeric[1:]):
+    counts = all(row.cells[0] == str(number) for number, row in enumerate(others))
+    return first.kinds[0] == _BLANK and len(others) > 1 and counts
+
+
+def _numbers_are_names(rows: list[_Row], numeric: list[int]) -> bool:
+    """Years, wavelengths, sample numbers or 0, 1, 2: a first row that is regular as no other row is."""
+    first, *others = rows
+    numeric = numeric if first.kinds[0] == _NUMBER else [column for column in numeric if column]
+    if not others or len(numeric) < 2 or first.count_in(numeric, _NUMBER) < len(numeric):
         return False
-    if first.kinds[0] != _NUMBER and 0 in numeric:  # the corner above an index
-        is_counter = [row.cells[0] for row in others] == [str(number) for number in range(len(others))]
-        if is_counter or first.kinds[0] == _WORD:
-            return len(numeric) > 1
-        numeric = numeric[1:]
-    steps = _steps(first, numeric)
-    if not _is_ordered(steps):
-        return False
-    if len(set(steps)) == 1 and all(first.cells[column].isdigit() for column in numeric):
-        has_labels = first.kinds[0] != _NUMBER
-        is_pandas = first.cells[0] == "0" and any("." in cell for cell in others[0].cells)
-        if has_labels or is_pandas or len(numeric) >= 5:
-            return not any(len(set(_steps(row, numeric))) == 1 < len(steps) for row in others[:3])
-    return len(numeric) >= 10 and not any(_is_ordered(_steps(row, numeric)) for row in others)
+    names, steps = [first.cells[column] for column in numeric], _steps(first, numeric)
+    if all(map(str.isdigit, names)) and len(set(names)) == len(names):
+        is_labelled = first.kinds[0] != _NUMBER or names[:2] == ["0", "1"]
+        decimals = sum(any("." in cell for cell in row.cells[1:]) for row in others)
+        if is_labelled and decimals > max(0.9 * len(others), 2):
+            return True
+        if len(set(steps)) == 1 and len(names) >= (3 if is_labelled else 5):
+            return not any(len(set(_steps(row, numeric))) == 1 for row in others[:3])
+    return (
+        len(names) >= 10
+        and _is_ordered(steps)
+        and not any(_is_ordered(_steps(row, numeric)) for row in others)
+    )
 
 
 def _steps(row: _Row, numeric: list[int]) -> list[float]:

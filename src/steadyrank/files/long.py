@@ -4,6 +4,8 @@ import re
 
 import polars as pl
 
+from steadyrank.files.grid import positions
+
 _ROLES = (
     re.compile(r"(?i)(user|customer|row)[ _]?(id)?"),
     re.compile(r"(?i)(item|movie|film|product|col|column)[ _]?(id)?"),
@@ -22,7 +24,7 @@ def long_columns(frame: pl.DataFrame, long: bool | None) -> list[str] | None:
     names = frame.columns
     if not (_is_movielens(frame) if long is None else long):
         return None
-    if len(names) > 2 and names[0] == "column_1" and names[1] != "column_2":
+    if len(names) > 2 and not names[0]:
         names = names[1:]
     by_name = [next(filter(role.fullmatch, names), None) for role in _ROLES]
     others = [name for name in names if name not in by_name]
@@ -35,7 +37,7 @@ def _is_movielens(frame: pl.DataFrame) -> bool:
     """Its header, or none above two ids, up to five stars and a time in seconds."""
     if {name.lower() for name in frame.columns} - {"timestamp"} == _MOVIELENS_HEADER:
         return True
-    if frame.columns != [f"column_{place}" for place in (1, 2, 3, 4)]:
+    if frame.columns != positions(4):
         return False
     user, item, stars, time = frame.head(100).cast(pl.Float64, strict=False).fill_null(-1)
     is_id = (user % 1 == 0) & (item % 1 == 0) & (user > 0) & (item > 0)

@@ -14,6 +14,7 @@ import polars.selectors as cs
 import scipy.sparse
 
 from steadyrank.files.cells import typed_frame
+from steadyrank.files.codes import point_out_codes
 from steadyrank.files.delimited import read_delimited
 from steadyrank.files.grid import Grid, Hints
 from steadyrank.files.long import MOVIELENS_NAME, long_columns
@@ -51,9 +52,11 @@ def read(
     if long is None and MOVIELENS_NAME.fullmatch(path.name):
         long = True
     try:
-        return _read(path, Hints(long, words, as_list(labels), header, decimal), part, encoding)
+        source = _read(path, Hints(long, words, as_list(labels), header, decimal), part, encoding)
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from None
+    point_out_codes(source)
+    return source
 
 
 def _read(path: Path, hints: Hints, part: str | None, encoding: str | None) -> Source:
@@ -79,7 +82,7 @@ def _read(path: Path, hints: Hints, part: str | None, encoding: str | None) -> S
 
 
 def _text(path: Path, encoding: str | None) -> bytes:
-    """The file's content in UTF-8."""
+    """The file's content in UTF-8, with lines that end in LF."""
     raw = path.read_bytes()
     try:
         raw = gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw
@@ -94,7 +97,7 @@ def _text(path: Path, encoding: str | None) -> bytes:
             f"line {line} is not {error.encoding} text; if this is a CSV file, save it as UTF-8 or name "
             "its encoding, such as encoding='cp1252' for Excel on Western Windows"
         ) from None
-    return text
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
 def _from_grid(grid: Grid, hints: Hints) -> Source:
@@ -116,6 +119,8 @@ def _from_array(array: Any, hints: Hints, first_index: int) -> Source:
         raise ValueError(f"the array has {array.ndim} dimensions, and a matrix has 2")
     if scipy.sparse.issparse(array):
         return Source(as_matrix(array), {"missing": _codes(hints)}, first_index=int(first_index))
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"the array must hold real numbers, not {array.dtype}")
     if not hints.long:
         return Source(array.astype(array.dtype.newbyteorder("="), copy=False), {"missing": _codes(hints)})
     ids = array[:, :2]

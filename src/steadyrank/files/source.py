@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 from numpy.typing import NDArray
 
+from steadyrank.files.grid import positions
 from steadyrank.observations import Observations
 from steadyrank.tables import Table, read_table
 
@@ -39,7 +40,7 @@ class Source:
             return pl.DataFrame({"row": rows, "col": cols, "value": self.data.values})
         if isinstance(self.data, pl.DataFrame):
             return self.data[self.arguments["long"]] if self.long else self.data
-        return pl.from_numpy(self.data, [f"column_{k + 1}" for k in range(self.data.shape[1])], orient="row")
+        return pl.from_numpy(self.data, positions(self.data.shape[1]), orient="row")
 
 
 def choose_part(asked: str | None, names: Sequence[str], tables: Sequence[str], kind: str) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from steadyrank.atomic import atomic_path
 from steadyrank.files.spelling import FORMULA
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
-_WHOLE_SECONDS = "%Y-%m-%d %H:%M:%S%.f"
+_DATETIME = "%Y-%m-%d %H:%M:%S%.f"
 
 
 def write_table(frame: pl.DataFrame, path: str | os.PathLike[str], *, header: bool = True) -> None:
@@ -28,7 +29,7 @@ def write_table(frame: pl.DataFrame, path: str | os.PathLike[str], *, header: bo
         if suffix == ".parquet":
             frame.write_parquet(partial)
         elif suffix == ".csv":
-            _write_csv(frame, partial, header)
+            write_csv(frame, partial, header)
         else:
             _write_workbook(frame, partial, header)
 
@@ -47,17 +48,17 @@ def require_sheet_fits(height: int, width: int) -> None:
         raise ValueError(f"a table of {height:,} x {width:,} does not fit on a sheet; write CSV or Parquet")
 
 
-def _write_csv(frame: pl.DataFrame, path: Path, header: bool) -> None:
+def write_csv(frame: pl.DataFrame, target: Path | IO[bytes], header: bool = True) -> None:
     frame = frame.cast({cs.categorical() | cs.enum(): pl.String})
     frame = frame.with_columns(cs.string().str.replace(FORMULA, "'$1"))
     frame.columns = [re.sub(FORMULA, r"'\1", name) for name in frame.columns]
     zoned = frame.select(cs.datetime(time_zone="*")).width
     # Without labels, a row or a column of empty cells would read back as padding.
     frame.write_csv(
-        path,
+        target,
         include_header=header,
         null_value="" if header else "NaN",
-        datetime_format=None if zoned else _WHOLE_SECONDS,
+        datetime_format=None if zoned else _DATETIME,
     )
 
 

@@ -1,0 +1,77 @@
+"""steadyrank fit"""
+
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from steadyrank.cli.options import File, Format, Json, Out, Reader, ReplaceOutliers, TableFormat, with_reader
+from steadyrank.cli.output import output_paths, progress_bar, show
+from steadyrank.progress import Step
+
+MODEL_FILE, REPORT_FILE = "model.steadyrank", "report.html"
+
+
+@with_reader
+def fit(
+    read: Reader,
+    file: File,
+    out: Out = None,
+    as_json: Json = False,
+    table_format: TableFormat = Format.CSV,
+    replace_outliers: ReplaceOutliers = False,
+    report: Annotated[bool, Option(help="Write report.html.")] = True,
+    method: Annotated[
+        Literal["auto", "convex"], Option(help="auto predicts best; convex certifies its optimum.")
+    ] = "auto",
+    kind: Annotated[
+        Literal["table", "ratings"] | None, Option(help="A unit for each column, or one scale for all.")
+    ] = None,
+    rank: Annotated[
+        int | None, Option(metavar="N", help="The number of factors, instead of learning it.")
+    ] = None,
+    log: Annotated[bool, Option("--log", help="Model logarithms; results keep the data's units.")] = False,
+    low: Annotated[float | None, Option(metavar="X", help="No estimate goes below this.")] = None,
+    high: Annotated[float | None, Option(metavar="X", help="No estimate goes above this.")] = None,
+    index: Annotated[str | None, Option(metavar="COLUMN", help="The column that names the rows.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0,
+) -> None:
+    """Fill the gaps of a table or model a rating log, and list the outliers.
+
+    Prints a summary. With --out it also writes completed.csv (the table, filled), outliers.csv,
+    row_scores.csv, column_scores.csv, components.csv, coordinates.csv, model.steadyrank and report.html.
+
+    \b
+    Examples:
+      steadyrank fit sensors.csv --missing -200 --out result
+      steadyrank fit ratings.csv --long --out result
+      steadyrank fit proteins.xlsx --log --label batch --format xlsx --out result
+    """
+    import steadyrank as sr
+    from steadyrank.cli import results
+
+    with progress_bar() as progress:
+        progress(Step(f"reading {file.name}", 0))
+        source = read(file)
+        tables = results.names(results.ROW_TABLES + results.COLUMN_TABLES, table_format)
+        if out is not None:
+            results.require_room(source, table_format)
+            model_path, report_path, *_ = output_paths(out, [MODEL_FILE, REPORT_FILE, *tables.values()], file)
+        data, arguments = source.data, source.arguments
+        if isinstance(data, sr.Observations):  # so that ids come back as the file counts them
+            data, arguments = source.frame(), arguments | {"long": True}
+        bounds = None if low is None and high is None else (low, high)
+        choices: dict[str, Any] = {"method": method, "kind": kind, "rank": rank, "log": log, "seed": seed}
+        model = sr.fit(data, **arguments, **choices, bounds=bounds, index=index, progress=progress)
+        summary, files = model.summary(), []
+        if out is not None:
+            progress(Step("writing", 0))
+            model.save(model_path)
+            paths = {table: out / name for table, name in tables.items()}
+            files = [*results.write(model, paths, source.has_header, replace_outliers), model_path]
+        if out is not None and report:
+            from steadyrank.report import write_report
+
+            progress(Step("drawing the report", 0.5))
+            write_report(model, report_path)
+            files.append(report_path)
+    show(summary.to_dict() | {"files": files}, as_json, f"{summary}\n{results.written(files)}")

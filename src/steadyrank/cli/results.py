@@ -1,0 +1,82 @@
+"""A model's tables, written to files."""
+
+import textwrap
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from steadyrank.automatic.model import Model
+from steadyrank.cli.options import Format
+from steadyrank.files import Source, write_array, write_table
+from steadyrank.files.writers import require_sheet_fits
+from steadyrank.tables import Labels
+
+ROW_TABLES = ("completed", "outliers", "row_scores", "coordinates")
+COLUMN_TABLES = ("column_scores", "components")
+
+
+def names(tables: Iterable[str], table_format: Format, prefix: str = "") -> dict[str, str]:
+    return {table: f"{prefix}{table}.{table_format}" for table in tables}
+
+
+def require_room(source: Source, table_format: Format) -> None:
+    """Refuse a workbook that cannot hold the completed table, before the work is done."""
+    if table_format == Format.XLSX and not source.long:
+        require_sheet_fits(*source.data.shape)
+
+
+def write(model: Model, paths: Mapping[str, Path], header: bool, replace_outliers: bool) -> list[Path]:
+    """Write the tables named in `paths`, and return the paths of those that had something to say."""
+    cols, paths = model.table.cols, dict(paths)
+    completed = paths.pop("completed")
+    makers = {
+        "outliers": lambda: pl.DataFrame(model.outliers(with_labels=True)),
+        "row_scores": lambda: _worst_first(_with_row_labels(model, model.row_scores(parts=True))),
+        "coordinates": lambda: _with_row_labels(model, model.transform()),
+        "column_scores": lambda: _worst_first(_frame(model, model.column_scores(parts=True), "col", cols)),
+        "components": lambda: _frame(model, model.components(), "col", cols),
+    }
+    # A long table keeps its lines, so without gaps it would only be copied.
+    completes = not model.table.layout.long or replace_outliers or np.isnan(model.table.values).any()
+    if completes:
+        filled = model.clean() if replace_outliers else model.impute()
+        if isinstance(filled, np.ndarray):
+            write_array(filled, completed)
+        else:
+            write_table(filled, completed, header=header)
+    for table, path in paths.items():
+        write_table(makers[table](), path)
+    return [completed] * bool(completes) + list(paths.values())
+
+
+def written(files: list[Path]) -> str:
+    """A last line for a model's summary."""
+    if not files:
+        return f"{'Written':<16}nothing; add --out DIR for the completed table, the outliers and more"
+    text = f"{', '.join(path.name for path in files)} in {files[0].parent}"
+    return textwrap.fill(text, 100, initial_indent=f"{'Written':<16}", subsequent_indent=" " * 16)
+
+
+def _frame(model: Model, result: Any, axis: str, labels: Labels) -> pl.DataFrame:
+    """Results for an array come without their positions."""
+    if isinstance(result, pl.DataFrame):
+        return result
+    columns = result.dtype.names or model.subspace.names
+    values = [result[name] for name in columns] if result.dtype.names else result.T
+    return pl.DataFrame({axis: labels.values} | dict(zip(columns, values, strict=True)))
+
+
+def _with_row_labels(model: Model, result: Any) -> pl.DataFrame:
+    """Put a wide table's text, dates and ids beside each row's figures."""
+    frame, table = _frame(model, result, "row", model.table.rows), model.table
+    if table.layout.long or not table.layout.left_out:
+        return frame
+    beside = table.records({name: np.zeros(frame.height) for name in frame.columns}, np.arange(frame.height))
+    return frame.hstack([column for column in beside[:, frame.width :] if not column.equals(frame["row"])])
+
+
+def _worst_first(scores: pl.DataFrame) -> pl.DataFrame:
+    return scores.fill_nan(None).sort("score", descending=True, nulls_last=True, maintain_order=True)

@@ -1,0 +1,79 @@
+"""What predict and recommend share: a saved model, ids from files, and a table as the result."""
+
+import sys
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from steadyrank.automatic.model import Model, load
+from steadyrank.cli.fit import MODEL_FILE
+from steadyrank.cli.options import Reader
+from steadyrank.cli.output import show
+from steadyrank.files import Source, write_table
+from steadyrank.files.writers import write_csv
+from steadyrank.observations import Observations
+from steadyrank.tables import Labels
+
+
+def model_path(given: Path) -> Path:
+    return given / MODEL_FILE if given.is_dir() else given
+
+
+def open_model(path: Path, new: Path | None, read: Reader) -> Model:
+    """The saved model, or that of the rows in `new`, which has the form of the fitted data."""
+    model = load(path)
+    return model if new is None else folded_in(model, read(new, long=True) if is_long(model) else read(new))
+
+
+def is_long(model: Model) -> bool:
+    return isinstance(model.table.matrix, Observations)
+
+
+def folded_in(model: Model, source: Source) -> Model:
+    model = replace(model, missing=[*model.missing, *source.arguments["missing"]])
+    if not source.long:
+        return model.fold_in(source.data, long=False)
+    lines = source.frame()
+    if lines.width < 3:
+        raise ValueError("new rows need three columns: row, column and value")
+    model, cols = matched(model, "cols", lines[:, 1])
+    return model.fold_in(lines.with_columns(cols), long=True)
+
+
+def matched(model: Model, axis: str, ids: pl.Series) -> tuple[Model, pl.Series]:
+    """The model and `ids`, with the same type of label for `axis`: in a file, 7 and "7" are one id."""
+    table = replace(model.table, layout=replace(model.table.layout, backend="polars"))
+    known = getattr(table, axis).values
+    if known.dtype.kind in "iu" and ids.dtype == pl.String:
+        numbers = ids.cast(pl.Int64, strict=False)
+        ids = numbers if numbers.cast(pl.String).equals(ids) else ids
+    if known.dtype.kind != "M" and not (known.dtype.kind in "iu" and ids.dtype.is_integer()):
+        text: dict[str, Any] = {axis: Labels.of(np.array([str(label) for label in known.tolist()], object))}
+        table, ids = replace(table, **text), ids.cast(pl.String)
+    return replace(model, table=table), ids
+
+
+def warn_of_unknown(result: pl.DataFrame, axis: str) -> int:
+    """Say how many of the ids in the column `axis` the model has not seen."""
+    unknown = result[axis].filter(~result[f"known_{axis}"]).unique(maintain_order=True)
+    if len(unknown):
+        message = f"{len(unknown):,} {axis} id(s) are not in the model, such as {unknown[0]!r}"
+        warnings.warn(f"{message}; they get the offsets alone, marked by known_{axis}", stacklevel=2)
+    return len(unknown)
+
+
+def deliver(
+    name: str, table: pl.DataFrame, summary: dict[str, Any], path: Path | None, as_json: bool
+) -> None:
+    """Write `table` and print the summary. With no path, print the table: as CSV, or inside the JSON."""
+    if path is not None:
+        write_table(table, path)
+        show(summary | {"files": [path]}, as_json)
+    elif as_json:
+        show(summary | {name: table.to_dicts()}, as_json)
+    else:
+        write_csv(table, sys.stdout.buffer)
