@@ -133,3 +133,12 @@ def test_arrays_import_no_frame_library():
         "assert not {'narwhals', 'pandas', 'polars'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@KINDS
+@pytest.mark.parametrize("zone", ["Europe/Rome", "+01:00"])
+def test_rows_can_go_by_zoned_times(convert, zone):
+    times = pd.date_range("2021-10-30 12:00", periods=30, freq="h", tz=zone)  # Rome repeats an hour
+    rows = read_table(convert(measurements(when=times)), index="when").rows
+    assert [time.timestamp() for time in rows.values] == [time.timestamp() for time in times]
+    assert rows.find(times, "rows").tolist() == rows.find(rows.values, "rows").tolist() == list(range(30))

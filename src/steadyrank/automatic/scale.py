@@ -94,7 +94,7 @@ def rating_range(values: NDArray) -> tuple[float, float] | None:
 def _checked(bounds: Bounds | None) -> tuple[float, float]:
     if bounds is None:
         return -np.inf, np.inf
-    if np.shape(bounds) != (2,):
+    if not hasattr(bounds, "__len__") or len(bounds) != 2:
         raise ValueError(f"bounds must be (low, high), where either may be None; it is {bounds!r}")
     low, high = (
         -np.inf if bounds[0] is None else float(bounds[0]),

@@ -105,7 +105,8 @@ def _unpack_table(packed: dict[str, Any]) -> Table:
 
         packed["frame"] = unpack_frame(packed["frame"])
     packed |= {axis: Labels(**packed[axis]) for axis in ("rows", "cols")}
-    return Table(**packed | {"layout": Layout(**packed["layout"])})
+    packed["layout"] = Layout(**packed["layout"])
+    return Table(**packed)
 
 
 def _fields(part: Any) -> dict[str, Any]:

@@ -37,8 +37,8 @@ class Frame:
         )
 
     @property
-    def backend(self) -> str:
-        return str(self.body.implementation.value)
+    def backend(self) -> Any:
+        return self.body.implementation.value
 
     @cached_property
     def dtypes(self) -> dict[int, Any]:
@@ -87,7 +87,7 @@ class Frame:
     def with_numbers(self, positions: Sequence[int], values: NDArray, changed: NDArray[np.bool_]) -> Any:
         """The native frame with `values` in the columns that changed or were dropped."""
         write = np.flatnonzero(changed | [position not in self.dtypes for position in positions])
-        written = [positions[index] for index in write]
+        written = [positions[index] for index in write.tolist()]
         kept = sorted(self.dtypes.keys() - written)
         parts = [self.body.select(_keys(kept))] if kept else []
         if written:
@@ -112,7 +112,7 @@ class Frame:
         return part.with_columns(nw.col(floats).cast(nw.Float32)) if floats else part
 
 
-def new_frame(backend: str, columns: dict[str, Any]) -> Any:
+def new_frame(backend: Any, columns: dict[str, Any]) -> Any:
     """A native frame from arrays or Narwhals series."""
 
     def series(name: str, values: Any) -> Any:

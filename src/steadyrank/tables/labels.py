@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from itertools import repeat
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +19,14 @@ UNSEEN = -1
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """`size` labels. Without `names` they are the positions themselves."""
+    """`size` labels. Without `names` they are the positions themselves.
+
+    With a `zone`, `names` holds times in UTC, which become objects only when they are asked for.
+    """
 
     size: int
     names: NDArray | None = None
+    zone: str | None = None
 
     @classmethod
     def of(cls, names: Any) -> "Labels":
@@ -30,18 +36,22 @@ class Labels:
     def __len__(self) -> int:
         return self.size
 
-    @property
+    @cached_property
     def values(self) -> NDArray:
-        return np.arange(self.size) if self.names is None else self.names
+        return self.take(np.arange(self.size)) if self.names is None or self.zone else self.names
 
     def take(self, positions: NDArray) -> NDArray:
-        return positions if self.names is None else self.names[positions]
+        if self.names is None:
+            return positions
+        if self.zone is None:
+            return self.names[positions]
+        times, zone = self.names[positions].astype("datetime64[us]").tolist(), ZoneInfo(self.zone)
+        return np.fromiter((time.replace(tzinfo=UTC).astimezone(zone) for time in times), object, len(times))
 
     def name(self, position: Any) -> Any:
         """One label, as a plain value."""
-        if self.names is None:
-            return int(position)
-        return str(self.names[position]) if self.names.dtype.kind == "M" else self.names.item(position)
+        label = self.take(np.array([position]))
+        return str(label[0]) if label.dtype.kind == "M" or self.zone else label.item()
 
     def asked(self, labels: Any) -> NDArray:
         """What a caller passed as an array of labels; one label gives an array of no dimensions."""
@@ -58,7 +68,9 @@ class Labels:
         if self.names is None:
             return as_indices(asked, self.size, what)
         flat = asked.ravel()
-        if self.names.dtype.kind == "M" and flat.dtype.kind in "OU":
+        if self.zone:
+            flat = np.array([_in_utc(time, self.zone, what) for time in flat.tolist()], "datetime64[us]")
+        elif self.names.dtype.kind == "M" and flat.dtype.kind in "OU":
             with suppress(ValueError, TypeError):
                 flat = flat.astype("datetime64[ns]" if self.names.dtype == "datetime64[ns]" else "datetime64")
         if flat.dtype.kind == self.names.dtype.kind != "O":
@@ -75,8 +87,9 @@ class Labels:
 
     @cached_property
     def _sorted(self) -> tuple[NDArray, NDArray]:
-        order = np.argsort(self.values)
-        return order, self.values[order]
+        assert self.names is not None
+        order = np.argsort(self.names)
+        return order, self.names[order]
 
     @cached_property
     def _positions(self) -> dict[Any, int]:
@@ -84,7 +97,7 @@ class Labels:
 
     @cached_property
     def _repeated(self) -> NDArray:
-        distinct, codes = encode(self.values)
+        distinct, codes = encode(self.values if self.names is None else self.names)
         return np.flatnonzero(np.bincount(codes, minlength=len(distinct))[codes] > 1)
 
     def _refuse_other_type(self, unseen: NDArray, what: str) -> None:
@@ -99,18 +112,25 @@ class Labels:
                 )
 
 
+def _in_utc(time: Any, zone: str, what: str) -> datetime:
+    """A time without a zone is taken to be in the data's."""
+    time = datetime.fromisoformat(time) if isinstance(time, str) else time
+    if not isinstance(time, datetime):
+        raise TypeError(f"{what} must hold times, as the data's labels do, not {time!r}")
+    return time.replace(tzinfo=time.tzinfo or ZoneInfo(zone)).astimezone(UTC).replace(tzinfo=None)
+
+
 def as_label_array(labels: Any) -> NDArray:
     """Numbers and zoneless dates as a typed array, anything else as objects. No id passes through a float."""
-    if hasattr(labels, "to_pylist"):
-        labels = labels.to_pylist()
-    elif hasattr(labels, "dtype"):
+    if (dtype := getattr(labels, "dtype", getattr(labels, "type", None))) is not None:
         array = np.asarray(labels)
-        zoned = getattr(labels.dtype, "time_zone", None)
-        if array.dtype.kind in "iufM" and not zoned:
+        zoned = getattr(dtype, "time_zone", None) or getattr(dtype, "tz", None)
+        # Whole numbers with nulls among them come out of a frame library as floats.
+        if array.dtype.kind in "iufM" and not zoned and not np.isnan(array).any():
             return array
-        if array.dtype.kind in "OU" and not hasattr(labels, "to_list"):
+        if array.dtype.kind in "OU" and not zoned:
             return array.astype(object, copy=False)
-        labels = labels.to_list() if hasattr(labels, "to_list") else array.tolist()
+        labels = labels.to_pylist() if hasattr(labels, "to_pylist") else list(labels)
     array = np.fromiter(labels, object)
     if len(array) and isinstance(array[0], int | np.integer) and set(map(type, array)) <= {int, np.int64}:
         with suppress(OverflowError):

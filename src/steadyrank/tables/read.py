@@ -1,8 +1,11 @@
 """From a wide or a long frame to a labelled matrix."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from steadyrank.observations import Observations, infinite_cell
@@ -83,7 +86,21 @@ def read_long(frame: Frame, long: Sequence[Any] | bool) -> Table:
 def _row_labels(frame: Frame, index_at: int | None, left_out: list[int]) -> Labels:
     """The column asked for, else pandas' index, else the first label column that tells the rows apart."""
     if index_at is None and frame.axes is not None:
-        return Labels.of(frame.axes[0])
+        return _as_labels(frame.axes[0])
     if index_at is None:
         index_at = next((position for position in left_out if identifies_rows(frame, position)), None)
-    return Labels(len(frame.body)) if index_at is None else Labels.of(frame.labels(index_at))
+    return Labels(len(frame.body)) if index_at is None else _as_labels(frame.column(index_at).to_native())
+
+
+def _as_labels(native: Any) -> Labels:
+    """Times in a named zone stay an array: as objects, a million of them take seconds."""
+    dtype = native.dtype if hasattr(native, "dtype") else native.type
+    if zone := getattr(dtype, "time_zone", None) or getattr(dtype, "tz", None):
+        series = nw.from_native(
+            native.to_series() if hasattr(native, "to_series") else native, series_only=True
+        )
+        with suppress(ZoneInfoNotFoundError, ValueError):  # a fixed offset has no name
+            times = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+            if (times == times.astype("datetime64[us]")).all():
+                return Labels(len(times), times, ZoneInfo(str(zone)).key)
+    return Labels.of(native)

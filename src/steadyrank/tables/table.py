@@ -63,7 +63,8 @@ class Table:
         `beside` gives a row position for each record, to add that row's label columns from a wide frame.
         """
         if self.layout.backend is None:
-            return np.rec.fromarrays(list(columns.values()), names=list(columns)).view(np.ndarray)
+            dtype = [(name, values.dtype) for name, values in columns.items()]
+            return np.asarray(np.rec.fromarrays(list(columns.values()), dtype)).view(dtype)
         from steadyrank.tables.frame import new_frame
 
         columns = dict(columns)
