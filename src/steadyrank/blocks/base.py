@@ -8,10 +8,13 @@ solver runs on one block that holds everything, or at once on several that each 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from functools import cached_property
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+
+from steadyrank.kernels.threads import parallel_map, parallel_sum
 
 Summable = TypeVar("Summable")
 Result = TypeVar("Result")
@@ -53,10 +56,26 @@ class Block(ABC):
 
     shape: tuple[int, int]
     values: NDArray
+    pieces: list[Piece]
+    weights: NDArray | None = None
+    prices: NDArray | None = None
 
     @property
     def dtype(self) -> np.dtype:
         return self.values.dtype
+
+    @cached_property
+    def height(self) -> int:
+        """The rows of the whole matrix."""
+        return int(self.total(self.shape[0]))
+
+    @cached_property
+    def count(self) -> int:
+        """The observations of the whole matrix."""
+        return int(self.sum_over_cells(lambda piece: np.count_nonzero(~np.isnan(self.values[piece.index]))))
+
+    def cells_per(self, line: Line) -> float:
+        return self.count / (self.height if line == "rows" else self.shape[1])
 
     def total(self, share: Summable) -> Summable:
         """The sum of a number or an array over all blocks of the matrix."""
@@ -67,7 +86,8 @@ class Block(ABC):
         return share
 
     def sum_over_cells(self, function: Callable[[Piece], Any]) -> Any:
-        return self.total(sum(self.map(function)))
+        """The sum of `function` over all pieces of all blocks. It must return a number or a new array."""
+        return self.total(parallel_sum(function, self.pieces))
 
     def line_sums(self, field: Field, line: Line) -> NDArray:
         """Sums of a field over each of this block's rows, or over each whole column."""
@@ -75,9 +95,17 @@ class Block(ABC):
             return np.concatenate(self.map(lambda piece: piece.line_sums(field(piece), line)))
         return self.sum_over_cells(lambda piece: piece.line_sums(field(piece), line))
 
-    @abstractmethod
     def map(self, function: Callable[[Piece], Result]) -> list[Result]:
         """`function` of every piece, on all cores."""
+        return parallel_map(function, self.pieces)
+
+    @abstractmethod
+    def astype(self, dtype: DTypeLike) -> Self:
+        """The block in a working precision. It shares the data if it can."""
+
+    @abstractmethod
+    def residual(self, piece: Piece, estimate: NDArray) -> NDArray:
+        """The piece's data minus `estimate`, in the latter's precision, with 0 in the gaps."""
 
     @abstractmethod
     def prepare(self, factor: NDArray, dtype: np.dtype | None = None) -> NDArray:

@@ -1,14 +1,14 @@
 """A block of observations in CSR order, in this process's memory."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from steadyrank.blocks.base import Block, Line, Piece, Result
+from steadyrank.blocks.base import Block, Line, Piece
 from steadyrank.kernels import sparse as kernels
 from steadyrank.kernels.lanes import aligned_empty, padded_width
 from steadyrank.kernels.threads import parallel_map, thread_count
@@ -38,20 +38,23 @@ class SparseBlock(Block):
         threads = min(thread_count(), max(len(observations) // _SMALLEST_SHARE, 1))
         self.shares = self._split(threads)
         self._piece_rows = self._split(threads * -(-len(observations) // (threads * _PIECE_SIZE)))
-        weights, prices = (None if array is None else array[self.order] for array in (weights, prices))
+        weights, prices = _select(weights, prices, self.order)
         self._fill(observations.values[self.order].astype(dtype, copy=False), weights, prices)
 
-    def with_values(self, values: NDArray) -> "SparseBlock":
+    def with_values(self, values: NDArray) -> Self:
         """The same cells holding other values, given in stored order, in their precision."""
         block = copy.copy(self)
         block._fill(values, self.weights, self.prices)
         return block
 
+    def astype(self, dtype: DTypeLike) -> Self:
+        return self.with_values(self.values.astype(dtype, copy=False))
+
+    def residual(self, piece: Piece, estimate: NDArray) -> NDArray:
+        return self.values[piece.index] - estimate
+
     def row_of_each(self) -> NDArray:
         return np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(self.indptr))
-
-    def map(self, function: Callable[[Piece], Result]) -> list[Result]:
-        return parallel_map(function, self._pieces)
 
     def prepare(self, factor: NDArray, dtype: np.dtype | None = None) -> NDArray:
         dtype, (height, width) = dtype or self.dtype, factor.shape
@@ -99,14 +102,12 @@ class SparseBlock(Block):
 
     def _fill(self, values: NDArray, weights: NDArray | None, prices: NDArray | None) -> None:
         self.values, self.weights, self.prices = values, weights, prices
-        self._pieces = []
+        self.pieces = []
         for first, last in self._piece_rows:
             index = slice(int(self.indptr[first]), int(self.indptr[last]))
-            scales = (
-                None if array is None else array[index].astype(self.dtype) for array in (weights, prices)
-            )
+            scales = _select(weights, prices, index, self.dtype)
             indptr = self.indptr[first : last + 1] - index.start
-            self._pieces.append(
+            self.pieces.append(
                 SparsePiece(
                     index,
                     slice(first, last),
@@ -139,3 +140,13 @@ class SparsePiece(Piece):
         return (
             per_line[self.cols] if line == "columns" else np.repeat(per_line[self.rows], np.diff(self.indptr))
         )
+
+
+def _select(
+    weights: NDArray | None, prices: NDArray | None, index: NDArray | slice, dtype: DTypeLike = float
+) -> tuple[NDArray | None, NDArray | None]:
+    """Part of both arrays. If they are one array they stay one, which losses take as a short cut."""
+    chosen = None if weights is None else weights[index].astype(dtype, copy=False)
+    if prices is weights:
+        return chosen, chosen
+    return chosen, None if prices is None else prices[index].astype(dtype, copy=False)

@@ -49,6 +49,21 @@ def parallel_map(function: Callable[[Part], Result], parts: Sequence[Part]) -> l
     return results
 
 
+def parallel_sum(function: Callable[[Part], Any], parts: Sequence[Part]) -> Any:
+    """The sum of `function` over the parts, in a fixed order, with one running sum a thread."""
+
+    def add_up(share: Sequence[Part]) -> Any:
+        running = function(share[0])
+        for part in share[1:]:
+            running += function(part)
+        return running
+
+    count = min(thread_count(), len(parts))
+    shares = [parts[len(parts) * k // count : len(parts) * (k + 1) // count] for k in range(count)]
+    first, *others = parallel_map(add_up, shares)
+    return sum(others, first)
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread. The limit is process-wide, so the last caller to leave lifts it."""

@@ -1,0 +1,119 @@
+"""From a formula in the user's units to a certified `Solution`: the path that every exact call takes."""
+
+import warnings
+from dataclasses import dataclass, replace
+from math import sqrt
+from types import ModuleType
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.arguments import require_bounds, require_count, require_positive
+from steadyrank.blocks.dense import DenseBlock
+from steadyrank.errors import ConvergenceWarning
+from steadyrank.exact.layout import Layout
+from steadyrank.exact.outlying import OutlyingPart
+from steadyrank.exact.solution import Solution
+from steadyrank.exact.stopping import run
+from steadyrank.kernels.threads import serial_blas
+from steadyrank.losses.loss import Loss
+from steadyrank.problem import Problem
+from steadyrank.progress import Progress, reporter
+from steadyrank.solvers import alm, factored
+from steadyrank.spectral import Factors, factor_svd, unshared
+
+Bounds = tuple[float | None, float | None] | None
+
+
+@dataclass(frozen=True)
+class Formulation:
+    """Minimise (loss + `constant`) / `count` + `penalty` ||B||_*, or the first part with ||B||_* <= `radius`.
+
+    With `norm_weights` (a, b) the block holds diag(a) data diag(b), and the solver finds diag(a) B diag(b).
+    """
+
+    layout: Layout
+    loss: Loss
+    penalty: float | None = 1.0
+    radius: float | None = None
+    count: float = 1.0
+    constant: float = 0.0
+    max_rank: int | None = None
+    norm_weights: tuple[NDArray, NDArray] | None = None
+    solver: ModuleType | None = None
+
+    def solve(
+        self, bounds: Bounds, tol: float, max_iter: int | None, warm_start: Solution | None, progress: Progress
+    ) -> Solution:
+        solver = self.solver or (alm if isinstance(self.layout.block, DenseBlock) else factored)
+        max_iter = solver.MAX_ITER if max_iter is None else require_count(max_iter, "max_iter")
+        problem, gain = self.problem(bounds, tol)
+        with serial_blas():
+            states = solver.iterate(problem, self._start(warm_start, problem))
+            certificate, history = run(problem, states, max_iter, reporter(progress))
+            factors = self._to_user(certificate.factors)
+        to_user = self.layout.unit * gain / self.count
+        solution = Solution(
+            U=factors.left,
+            s=factors.values,
+            Vt=factors.right.T,
+            objective=certificate.objective * to_user,
+            gap=certificate.gap,
+            converged=certificate.gap <= tol,
+            history=[record._replace(objective=record.objective * to_user) for record in history],
+            penalty=self.penalty,
+            _outlying=OutlyingPart(problem, self.layout, certificate, self.norm_weights),
+        )
+        if not solution.converged:
+            capped = self.max_rank is not None and solution.rank >= self.max_rank
+            advice = "raise max_rank or the penalty" if capped else "raise max_iter or tol"
+            message = f"stopped after {solution.n_iter} iterations at a gap of {solution.gap:.2g}, above tol={tol:g}"
+            warnings.warn(f"{message}; {advice}", ConvergenceWarning, stacklevel=3)
+        return solution
+
+    def problem(self, bounds: Bounds, tol: float) -> tuple[Problem, float]:
+        """The problem in the solver's units, and the factor by which its slopes are smaller than the user's."""
+        layout, unit, box = self.layout, self.layout.unit, require_bounds(bounds)
+        if not require_positive(tol, "tol") < 1:
+            raise ValueError(f"tol is a relative gap and must be below 1, not {tol}")
+        if self.penalty is None:
+            softness, price = self.loss.fixed_softness, self.loss.outliers.cell_price(layout.block)
+            gain = min(price, layout.scale * unit / softness) if softness else price
+        else:
+            gain = self.count * self.penalty
+        nearest = float(np.clip(0, *box)) if box else 0.0
+        least_norm = abs(nearest) * sqrt(layout.block.height * layout.block.shape[1])
+        if self.radius is not None and self.radius < least_norm:
+            raise ValueError(f"radius must be at least {least_norm:g}, the least nuclear norm within the bounds")
+        problem = Problem(
+            layout.block,
+            self.loss.rescaled(unit, gain),
+            max(layout.scale, abs(nearest) / unit),
+            tol,
+            None if self.radius is None else self.radius / unit,
+            box and (box[0] / unit, box[1] / unit),
+            self.max_rank,
+            self.constant / (unit * gain),
+        )
+        return problem, gain
+
+    def _start(self, warm_start: Solution | None, problem: Problem) -> Factors | None:
+        if warm_start is None:
+            return None
+        if not isinstance(warm_start, Solution):
+            raise TypeError(f"warm_start must be a Solution, not {type(warm_start).__name__}")
+        shape = problem.block.shape[:: -1 if self.layout.transposed else 1]
+        if warm_start.shape != shape:
+            raise ValueError(f"warm_start has shape {warm_start.shape}, but the data has shape {shape}")
+        factors = self._weighted(Factors(warm_start.U, warm_start.s / self.layout.unit, warm_start.Vt.T), 1)
+        return (factors.transposed() if self.layout.transposed else factors).truncated(problem.rank_limit)
+
+    def _to_user(self, factors: Factors) -> Factors:
+        factors = factors.transposed() if self.layout.transposed else factors
+        return self._weighted(factors._replace(values=factors.values * self.layout.unit), -1)
+
+    def _weighted(self, factors: Factors, power: int) -> Factors:
+        if self.norm_weights is None:
+            return factors
+        rows, cols = (weights[:, None] ** power for weights in self.norm_weights)
+        return factor_svd(rows * factors.scaled_left(), cols * factors.right, unshared)

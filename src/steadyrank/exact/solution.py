@@ -1,0 +1,71 @@
+"""What every exact call returns."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike, NDArray
+
+from steadyrank.exact.outlying import OutlyingPart
+from steadyrank.exact.stopping import Record
+from steadyrank.memory import require_memory
+from steadyrank.observations import as_indices
+
+_BATCH = 1 << 14
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """The matrix `U * s @ Vt`, with its objective and a proof of how near that is to the optimum."""
+
+    U: NDArray
+    s: NDArray
+    Vt: NDArray
+    objective: float
+    """The formula's value at the returned matrix."""
+    gap: float
+    """An upper bound on (objective - optimum) / objective."""
+    converged: bool
+    """Whether `gap <= tol`."""
+    history: list[Record]
+    penalty: float | None
+    """The weight of the nuclear norm; None with a radius."""
+    _outlying: OutlyingPart = field(kw_only=True)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.U.shape[0], self.Vt.shape[1]
+
+    @property
+    def rank(self) -> int:
+        return len(self.s)
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.history)
+
+    def predict(self, rows: ArrayLike, cols: ArrayLike) -> NDArray:
+        """The entries in the given cells, by position. `rows` and `cols` broadcast against each other."""
+        rows, cols = np.broadcast_arrays(as_indices(rows, self.shape[0], "rows"), as_indices(cols, self.shape[1], "cols"))
+        out, right = np.empty(rows.shape), self.Vt.T * self.s
+        for start in range(0, out.size, _BATCH):
+            batch = slice(start, start + _BATCH)
+            out.flat[batch] = np.einsum("ij,ij->i", self.U[rows.flat[batch]], right[cols.flat[batch]])
+        return out[()]
+
+    def low_rank(self) -> NDArray:
+        """The whole matrix, in float32 if the data was."""
+        (height, width), dtype = self.shape, self._outlying.problem.block.dtype
+        what = f"the dense {height:,} x {width:,} matrix"
+        require_memory(height * width * dtype.itemsize, what, "use predict(rows, cols) or the factors U, s and Vt")
+        return (self.U * self.s).astype(dtype, copy=False) @ self.Vt.astype(dtype, copy=False)
+
+    def sparse(self) -> NDArray | scipy.sparse.coo_array:
+        """The outliers, with true zeros elsewhere."""
+        return self._outlying.matrix()
+
+    def __repr__(self) -> str:
+        return (
+            f"Solution(shape={self.shape}, rank={self.rank}, objective={self.objective:.6g}, "
+            f"gap={self.gap:.2g}, converged={self.converged}, n_iter={self.n_iter})"
+        )

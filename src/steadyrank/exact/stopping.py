@@ -1,0 +1,44 @@
+"""The one stopping rule: run a solver until the certified gap is within the tolerance."""
+
+import time
+from collections.abc import Iterator
+from math import inf, log, nan
+from typing import NamedTuple
+
+from steadyrank.certificate import Certificate, certify
+from steadyrank.problem import Problem, State
+from steadyrank.progress import Reporter, Step
+
+
+class Record(NamedTuple):
+    """One iteration. Where no certificate was taken, `objective` is NaN and `gap` is an estimate."""
+
+    iteration: int
+    seconds: float
+    rank: int
+    objective: float
+    gap: float
+    certified: bool
+
+
+def run(problem: Problem, states: Iterator[State], max_iter: int, report: Reporter) -> tuple[Certificate, list[Record]]:
+    started, history = time.perf_counter(), list[Record]()
+    # A certificate costs several iterations, so take one only when the solver's estimate, corrected by
+    # how far off it last was, says that it may succeed.
+    correction, checked, done = 0.7, 0, 0.0
+    for iteration, state in enumerate(states, 1):
+        last = iteration >= max_iter or state.blocked
+        gap, certificate = min(correction * state.estimate, 1.0), None
+        overdue = iteration >= 2 * checked + 25
+        if last or (not state.refining and (gap <= problem.tol or overdue)):
+            certificate = certify(problem, state, insist=last)
+            gap, checked = certificate.gap, iteration
+            correction = max(gap, 1.1 * problem.tol) / state.estimate if 0 < state.estimate < inf else correction
+        proven = certificate is not None and certificate.proven
+        objective = nan if certificate is None else certificate.objective
+        history.append(Record(iteration, time.perf_counter() - started, state.rank, objective, gap, proven))
+        done = max(done, 1.0 if gap <= problem.tol else log(gap) / log(problem.tol))
+        report(Step("solving", done, f"iteration {iteration}, rank {state.rank}, gap {gap:.1e}"))
+        if certificate is not None and (last or (proven and gap <= problem.tol)):
+            return certificate, history
+    raise AssertionError("solvers never stop by themselves")
