@@ -71,7 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return BAD_INPUT
         except OSError as error:
             say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
-            return BAD_INPUT if isinstance(error, FileNotFoundError) else FAILED
+            return BAD_INPUT if isinstance(error, FileNotFoundError | IsADirectoryError) else FAILED
         except (ValueError, TypeError) as error:
             say("error", in_flags(error))
             return BAD_INPUT

@@ -57,7 +57,7 @@ New = Annotated[
     Path | None,
     Option("--new", metavar="FILE", help="Serve the new rows or users in this file, without refitting."),
 ]
-Reader = Callable[..., Any]
+Reader = partial[Any]
 """`steadyrank.files.read` with the user's options filled in."""
 
 

@@ -56,7 +56,7 @@ def predict(
 
     inputs = [serving.model_path(model_file), file, *([new] if new else [])]
     model = serving.open_model(inputs[0], new, read)
-    source = read(file, long=True) if serving.is_long(model) else read(file)
+    source = serving.read_for(model, file, read)
     if source.long:
         path = output_paths(out, [f"predictions.{table_format}"], *inputs)[0] if out else None
         serving.deliver("predictions", *_predictions(model, source, level), path, as_json)
@@ -80,7 +80,7 @@ def _predictions(model: "Model", source: "Source", level: float) -> tuple["pl.Da
     summary: dict[str, Any] = {"pairs": table.height, "level": level}
     summary |= {f"unknown_{axis}s": serving.warn_of_unknown(table, axis) for axis in ("row", "col")}
     if pairs.width > 2:
-        codes = [*model.missing, *source.arguments["missing"]]
+        codes = source.arguments["missing"]
         truth = pairs[:, 2].cast(pl.Float64).fill_nan(None).replace(dict.fromkeys(codes)).alias("value")
         table = table.with_columns(truth)
         summary |= table.select(

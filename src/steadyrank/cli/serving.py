@@ -26,15 +26,17 @@ def model_path(given: Path) -> Path:
 def open_model(path: Path, new: Path | None, read: Reader) -> Model:
     """The saved model, or that of the rows in `new`, which has the form of the fitted data."""
     model = load(path)
-    return model if new is None else folded_in(model, read(new, long=True) if is_long(model) else read(new))
+    return model if new is None else folded_in(model, read_for(model, new, read))
 
 
-def is_long(model: Model) -> bool:
-    return isinstance(model.table.matrix, Observations)
+def read_for(model: Model, path: Path, read: Reader) -> Source:
+    """A file is read as the fitted data was: long if that was, and with its codes for gaps."""
+    long = isinstance(model.table.matrix, Observations) or read.keywords["long"]
+    return read(path, long=long, missing=[*model.missing, *(read.keywords["missing"] or [])])
 
 
 def folded_in(model: Model, source: Source) -> Model:
-    model = replace(model, missing=[*model.missing, *source.arguments["missing"]])
+    model = replace(model, missing=source.arguments["missing"])
     if not source.long:
         return model.fold_in(source.data, long=False)
     lines = source.frame()

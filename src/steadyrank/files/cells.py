@@ -9,7 +9,8 @@ import polars.selectors as cs
 from steadyrank.files.grid import Grid, Hints, column_names, positions
 from steadyrank.files.long import long_columns
 from steadyrank.files.numbers import Column, parse_numbers
-from steadyrank.files.spelling import FORMULA, GAPS, PLAIN_DECIMAL, is_blank, is_number
+from steadyrank.files.plain import plain_numbers
+from steadyrank.files.spelling import FORMULA, GAPS, is_blank
 
 _WHOLE_ID = r"^(0|[1-9][0-9]{0,14})(\.0)?$"
 _EXPONENT_ID = r"^[0-9]\.[0-9]{15,}e\+[0-9]+$"  # as NumPy's savetxt writes every number
@@ -24,9 +25,9 @@ def typed_frame(grid: Grid, hints: Hints) -> tuple[pl.DataFrame, list[str] | Non
     long = long_columns(frame, hints.long)
     as_text = set(hints.labels if long is None else frame.columns) - set(long[2:] if long else [])
     candidates = [name for name, dtype in frame.schema.items() if dtype == pl.String and name not in as_text]
-    frame, unread = _plain_numbers(frame, candidates, hints)
+    frame, unread, marks = plain_numbers(frame, candidates, hints)
     columns = [Column(frame[name], lines, required=long is not None) for name in unread]
-    frame = frame.with_columns(parse_numbers(columns, hints, pl.Float64 in frame.dtypes, grid.usual_mark))
+    frame = frame.with_columns(parse_numbers(columns, hints, marks, grid.usual_mark))
     frame = frame.with_columns(_ids(frame[name], lines) for name in (long or [])[:2])
     _refuse_infinity(frame, lines)
     text = cs.string().as_expr()
@@ -54,25 +55,6 @@ def _without_blanks(grid: Grid) -> tuple[pl.DataFrame, pl.Series]:
     if grid.names is None and not filled.head(int(filled.sum())).all():
         warnings.warn("empty rows inside the table are left out; write NaN to keep one", stacklevel=5)
     return cells.filter(filled), grid.lines.filter(filled)
-
-
-def _plain_numbers(frame: pl.DataFrame, names: list[str], hints: Hints) -> tuple[pl.DataFrame, list[str]]:
-    """Convert, all at once, the columns of gaps and plainly written numbers; name the others."""
-    cell, gaps = pl.all(), [*GAPS, *(code for code in hints.missing if not is_number(code))]
-    is_gap = cell.is_in(gaps) | cell.is_null()
-    tests: dict = {pl.Int64: (cell.str.contains(r"^-?(0|[1-9][0-9]{0,14})$") | is_gap).all()}
-    if hints.decimal != ",":
-        has_point = cell.head(1000).str.contains(PLAIN_DECIMAL).any()
-        tests[pl.Float64] = (cell.cast(pl.Float64, strict=False).is_not_null() | is_gap).all() & has_point
-    for dtype, test in tests.items():
-        if names:
-            passed = frame[names].select(test).row(0, named=True)
-            done, names = (
-                [name for name in names if passed[name]],
-                [name for name in names if not passed[name]],
-            )
-            frame = frame.with_columns(cs.by_name(done).cast(dtype, strict=False))
-    return frame, names
 
 
 def _ids(column: pl.Series, lines: pl.Series) -> pl.Series:

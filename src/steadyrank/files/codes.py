@@ -30,8 +30,8 @@ def point_out_codes(source: Source) -> None:
     if not numbers.width:
         return
     given, found = source.arguments["missing"], {}
-    ends = zip(numbers.columns * 2, numbers.min().row(0) + numbers.max().row(0), strict=True)
-    suspects = [(name, float(end)) for name, end in ends if end is not None and _CODE.fullmatch(f"{end:g}")]
+    ends = [(column.name, str(end)) for column in numbers for end in (column.min(), column.max())]
+    suspects = [(name, float(end)) for name, end in ends if _CODE.fullmatch(end.removesuffix(".0"))]
     for name, code in [suspect for suspect in suspects if suspect[1] not in given][:_COLUMNS_TRIED]:
         if code not in found and _stands_apart(numbers[name].cast(pl.Float64).to_numpy(), code, given):
             found[code] = name
@@ -49,4 +49,4 @@ def _stands_apart(values: NDArray, code: float, given: Collection[float]) -> boo
         return False
     # One small extreme, such as 99 or -1, is as likely a measurement.
     is_plain = abs(code) >= 999 or np.count_nonzero(values == code) > 1
-    return bool(is_plain and np.abs(rest - code).min() > max(1.5 * rest.std(), 1))
+    return bool(is_plain and np.abs(rest - code).min() > max((1.5 if code < 0 else 3) * rest.std(), 1))

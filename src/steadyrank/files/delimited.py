@@ -12,7 +12,7 @@ import polars as pl
 
 from steadyrank.files.grid import Grid, Hints
 from steadyrank.files.heading import SAMPLE_ROWS, find_heading
-from steadyrank.files.spelling import GAPS, PLAIN_DECIMAL, is_blank, is_number
+from steadyrank.files.spelling import PLAIN_DECIMAL, is_blank, is_number
 
 _UNIT = "\x1f"  # stands in for "::", as parsers take separators of one character
 _SEPARATORS = ("\t", ";", _UNIT, ",", "|")
@@ -34,16 +34,16 @@ def read_delimited(text: bytes, hints: Hints) -> Grid:
         SAMPLE_ROWS, 10 + _SAMPLE_CELLS * (text.count(b"\n") + 1) // (text.count(separator.encode()) + 1)
     )
     sample = list(islice(_records(text, separator), rows))
-    names, start = find_heading([cells for *_, cells in sample], hints.missing, hints.header, hints.long)
+    names, start = find_heading([cells for *_, cells in sample], hints)
     below = [record for record in sample[start:] if not all(map(is_blank, record[2]))]
     if not below:
         raise ValueError("the file has a header and no data")
     data = [cells for *_, cells in below]
     width = Counter(map(len, data)).most_common(1)[0][0]
     used = max(min(_used(cells), width) for cells in data)
-    if names is not None and len(names) == used - 1 and len({cells[0] for cells in data}) == len(data):
-        names = names if is_number(data[0][0]) and data[0][0] != "1" else ["", *names]  # R's row names
-    used = max(used, _used(names or []))
+    if names is not None:
+        names = _full_header(names, data, used)
+        used = max(used, _used(names))
     width = max(width, used)
 
     first_line = below[0][0]
@@ -51,14 +51,12 @@ def read_delimited(text: bytes, hints: Hints) -> Grid:
     body = text[offset:].rstrip(b"\n")
     height = body.count(b"\n") + 1
     lines = pl.int_range(first_line, first_line + height, eager=True)
-    if body.count(separator.encode()) != height * (width - 1):
+    decimals, cells = _decimal_columns(data, names, hints), pl.DataFrame()
+    if body.count(separator.encode()) == height * (width - 1):
+        cells = _parse(body, separator, width, decimals, hints.gaps, ragged=False)
+    if cells.height != height:
         lines = _checked_lines(body, separator, first_line, used, width)
-    try:
-        cells = _parse(body, separator, width, _decimal_columns(data, names, hints), hints)
-    except pl.exceptions.PolarsError:
-        cells = pl.DataFrame()
-    if cells.height != len(lines):
-        lines = _checked_lines(body, separator, first_line, used, width)
+        cells = _parse(body, separator, width, decimals, hints.gaps, ragged=True)
     if cells.height != len(lines):
         raise ValueError('a quotation mark is out of place: quote the whole cell, and write " in it as ""')
     return Grid(cells, names, lines, {";": ",", ",": None, "\t": None}.get(separator, "."))
@@ -97,6 +95,22 @@ def _used(cells: list[str]) -> int:
     return next((place for place in range(len(cells), 0, -1) if not is_blank(cells[place - 1])), 0)
 
 
+def _full_header(names: list[str], data: list[list[str]], used: int) -> list[str]:
+    """R writes no name above its row names. Any other short header leaves it open which column is which."""
+    if len(names) >= used:
+        return names
+    first = [cells[0] for cells in data]
+    if (
+        len(names) == used - 1
+        and len(set(first)) == len(first)
+        and (first[0] == "1" or not is_number(first[0]))
+    ):
+        return ["", *names]
+    raise ValueError(
+        f"the header has {len(names)} cells and the lines below {used}; look for stray separators"
+    )
+
+
 def _checked_lines(body: bytes, separator: str, first_line: int, used: int, width: int) -> pl.Series:
     """The line of each record. A record with cells too few or too many may have slipped sideways."""
     lines = []
@@ -125,29 +139,26 @@ def _decimal_columns(data: list[list[str]], names: list[str] | None, hints: Hint
     return {place for place, cells in columns if any(map(is_decimal, cells))} - labels
 
 
-def _parse(body: bytes, separator: str, width: int, decimals: set[int], hints: Hints) -> pl.DataFrame:
+def _parse(
+    body: bytes, separator: str, width: int, decimals: set[int], gaps: list[str], ragged: bool
+) -> pl.DataFrame:
+    """The cells, as floats in the columns `decimals` if they all are. No rows if the text does not parse."""
     quoted = b'"' in body and any(start + b'"' in b"\n" + body for start in (b"\n", separator.encode()))
-
-    def parse(decimals: set[int], gap: str | None = None) -> pl.DataFrame:
-        return pl.read_csv(
+    head = set(body[:_SAMPLE_CELLS].decode(errors="ignore").replace("\n", separator).split(separator))
+    gap = next((word for word in gaps if decimals and word in head and word.lower() != "nan"), None)
+    with suppress(pl.exceptions.PolarsError):
+        cells = pl.read_csv(
             body,
             has_header=False,
             separator=separator,
             quote_char='"' if quoted else None,
             schema={str(place): pl.Float64 if place in decimals else pl.String for place in range(width)},
             null_values={str(place): gap for place in decimals} if gap else None,
-            truncate_ragged_lines=True,
-            extra_columns="ignore",
+            truncate_ragged_lines=ragged,
+            extra_columns="ignore" if ragged else "raise",
             missing_columns="insert",
         )
-
-    if decimals:
-        head = set(body[:_SAMPLE_CELLS].decode(errors="ignore").replace("\n", separator).split(separator))
-        words = (word for word in (*hints.missing, *GAPS) if word.lower() != "nan" and not is_number(word))
-        gap = next((word for word in words if word in head), None)
-        with suppress(pl.exceptions.ComputeError):  # some other word: the text will show which
-            cells = parse(decimals, gap)
-            # Only the text tells an empty row from a row of gaps.
-            if not (gap and cells.select(pl.all_horizontal(pl.all().is_null()).any()).item()):
-                return cells
-    return parse(set())
+        # Only the text tells an empty row from a row of gaps.
+        if not (gap and cells.select(pl.all_horizontal(pl.all().is_null()).any()).item()):
+            return cells
+    return _parse(body, separator, width, set(), gaps, ragged) if decimals else pl.DataFrame()

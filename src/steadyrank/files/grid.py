@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from steadyrank.files.spelling import GAPS, is_number
+
 
 @dataclass(frozen=True)
 class Hints:
@@ -15,6 +17,11 @@ class Hints:
     labels: Sequence[str]
     header: bool | None
     decimal: str | None
+
+    @property
+    def gaps(self) -> list[str]:
+        """The words that mark a gap."""
+        return [*(code for code in self.missing if not is_number(code)), *GAPS]
 
 
 @dataclass(frozen=True)

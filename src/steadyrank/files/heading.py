@@ -1,11 +1,11 @@
 """Where a table starts in a grid of text: titles, then perhaps a header, then the data."""
 
 import warnings
-from collections.abc import Collection
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from steadyrank.files.spelling import GAPS, is_blank, is_number
+from steadyrank.files.grid import Hints
+from steadyrank.files.spelling import is_blank, is_number
 
 SAMPLE_ROWS = 200
 _SAMPLE_COLUMNS = 60
@@ -28,11 +28,9 @@ class _Row(NamedTuple):
         return sum(self.kinds[column] == kind for column in columns)
 
 
-def find_heading(
-    grid: list[list[str]], missing: Collection[str], header: bool | None, long: bool | None
-) -> Heading:
-    """Judge by the first rows of a file. `header` overrules the guess whether there is one."""
-    gaps = {*GAPS, *missing}
+def find_heading(grid: list[list[str]], hints: Hints) -> Heading:
+    """Judge by the first rows of a file."""
+    gaps, header = set(hints.gaps), hints.header
     rows = [_row(place, cells, gaps) for place, cells in enumerate(grid) if not all(map(is_blank, cells))]
     if not rows:
         raise ValueError("the file is empty")
@@ -47,7 +45,7 @@ def find_heading(
         header = len(rows) == 1 or not any(cell[-1:].isdigit() for cell in first.cells)
     elif header is None:
         header = bool(wordy) or _has_corner(rows)
-        if not (header or long) and (header := _numbers_are_names(rows, numeric)):
+        if not (header or hints.long) and (header := _numbers_are_names(rows, numeric)):
             message = f"the numbers on line {first.place + 1} are read as column names"
             warnings.warn(f"{message}; pass header=False if they are data", stacklevel=2)
     if not header:
@@ -69,11 +67,11 @@ def _without_titles(rows: list[_Row], width: int) -> list[_Row]:
     start = 0
     for number, (row, below) in enumerate(pairwise(rows)):
         kinds = row.kinds.strip()
-        is_comment = row.cells[0].startswith("#") and kinds[0] == _WORD
-        if kinds[0] != _WORD or (len(kinds) > 2 and not is_comment) or (len(kinds) == width and not number):
+        if row.cells[0].startswith("#") and kinds[0] == _WORD and len(kinds) != width:
+            start = number + 1
+        elif kinds[0] != _WORD or len(kinds) > 2 or (len(kinds) == width and number == start):
             break
-        is_narrow = len(kinds) < width and number == start and (is_comment or len(kinds) == 1)
-        if is_narrow or (below.place > row.place + 1 and (len(kinds) < width or _NUMBER not in below.kinds)):
+        elif (len(kinds) == 1 and number == start) or below.place > row.place + 1:
             start = number + 1
     return rows[start:]
 

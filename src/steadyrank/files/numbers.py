@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from steadyrank.files.grid import Hints
-from steadyrank.files.spelling import GAPS, MINUS, NUMBER_WITH, is_number
+from steadyrank.files.spelling import MINUS, NUMBER_WITH, is_number
 
 _GLANCE = 200
 _ID_NAME = re.compile(r"(?i:(\b|_)id)$|[a-z]I[Dd]$")
@@ -38,13 +38,12 @@ class _Reading:
 
 
 def parse_numbers(
-    columns: list[Column], hints: Hints, saw_point: bool, usual_mark: str | None
+    columns: list[Column], hints: Hints, marks_met: set[str], usual_mark: str | None
 ) -> list[pl.Series]:
     """Floats for those of the columns that hold numbers. Columns of text are left out of the result."""
-    gaps = [*GAPS, *(code for code in hints.missing if not is_number(code))]
-    readings = [reading for column in columns if (reading := _as_numbers(column, gaps))]
+    readings = [reading for column in columns if (reading := _as_numbers(column, hints.gaps))]
     shown = {mark for mark in ".," for reading in readings if reading.only_with(mark)}
-    shown |= {"."} if saw_point else set()
+    shown |= marks_met
     in_file = next(iter(shown)) if len(shown) == 1 else None
     return [_floats(reading, hints.decimal or _mark(reading, in_file, usual_mark)) for reading in readings]
 

@@ -21,7 +21,7 @@ def read_workbook(path: Path, sheet: str | None, hints: Hints) -> Grid:
     except fastexcel.FastExcelError as error:
         raise ValueError(f"not a workbook, or a damaged one ({str(error).splitlines()[0]})") from None
     sample = [list(row) for row in cells.head(SAMPLE_ROWS).fill_null("").iter_rows()]
-    header, start = find_heading(sample, hints.missing, hints.header, hints.long)
+    header, start = find_heading(sample, hints)
     cells = cells.slice(start).select(_without_filler(pl.all()))
     return Grid(cells, header, pl.int_range(start + 1, start + 1 + cells.height, eager=True), ".")
 

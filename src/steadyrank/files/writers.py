@@ -1,5 +1,6 @@
 """Tables and arrays, written atomically in the format that their suffix names."""
 
+import io
 import os
 import re
 from pathlib import Path
@@ -12,8 +13,10 @@ from numpy.typing import NDArray
 
 from steadyrank.atomic import atomic_path
 from steadyrank.files.spelling import FORMULA
+from steadyrank.memory import require_memory
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
+_BYTES_A_CELL = 300
 _DATETIME = "%Y-%m-%d %H:%M:%S%.f"
 
 
@@ -26,12 +29,15 @@ def write_table(frame: pl.DataFrame, path: str | os.PathLike[str], *, header: bo
     if suffix not in (".csv", ".parquet", ".xlsx"):
         raise ValueError(f"cannot write {path}: the name must end in .csv, .parquet or .xlsx")
     with atomic_path(path) as partial:
-        if suffix == ".parquet":
-            frame.write_parquet(partial)
-        elif suffix == ".csv":
+        if suffix == ".csv":
             write_csv(frame, partial, header)
+            return
+        content = io.BytesIO()  # so that a full disk raises OSError, and not each library's own error
+        if suffix == ".parquet":
+            frame.write_parquet(content)
         else:
-            _write_workbook(frame, partial, header)
+            _write_workbook(frame, content, header)
+        partial.write_bytes(content.getbuffer())
 
 
 def write_array(array: NDArray, path: str | os.PathLike[str]) -> None:
@@ -46,6 +52,7 @@ def write_array(array: NDArray, path: str | os.PathLike[str]) -> None:
 def require_sheet_fits(height: int, width: int) -> None:
     if height > _SHEET_ROWS or width > _SHEET_COLUMNS:
         raise ValueError(f"a table of {height:,} x {width:,} does not fit on a sheet; write CSV or Parquet")
+    require_memory(_BYTES_A_CELL * height * width, "a workbook of this size", "write CSV or Parquet")
 
 
 def write_csv(frame: pl.DataFrame, target: Path | IO[bytes], header: bool = True) -> None:
@@ -62,19 +69,17 @@ def write_csv(frame: pl.DataFrame, target: Path | IO[bytes], header: bool = True
     )
 
 
-def _write_workbook(frame: pl.DataFrame, path: Path, header: bool) -> None:
+def _write_workbook(frame: pl.DataFrame, file: IO[bytes], header: bool) -> None:
     import xlsxwriter
 
     require_sheet_fits(*frame.shape)
     # A workbook's numbers are doubles, and its times have no zone.
     long_ids = [column.name for column in frame.select(cs.integer()) if (column.abs() >= 10**15).any()]
     frame = frame.cast({cs.by_name(long_ids) | cs.datetime(time_zone="*"): pl.String}).fill_nan(None)
-    options = {"strings_to_formulas": False, "strings_to_urls": False, "constant_memory": True}
-    with path.open("wb") as file, xlsxwriter.Workbook(file, options) as book:
+    options = {"in_memory": True}
+    with xlsxwriter.Workbook(file, options) as book:
         sheet = book.add_worksheet()
-        sheet.add_write_handler(
-            str, lambda sheet, *cell: sheet.write_string(*cell)
-        )  # else "{=1}" is a formula
+        sheet.add_write_handler(str, type(sheet).write_string)  # never a formula or a link
         pictures = {pl.Date: "yyyy-mm-dd", pl.Time: "hh:mm:ss", pl.Datetime: "yyyy-mm-dd hh:mm:ss"}
         styles: dict = {
             dtype: book.add_format({"num_format": picture}) for dtype, picture in pictures.items()
