@@ -69,11 +69,13 @@ def test_a_wide_table_gives_labelled_components_and_strange_samples(cli):
     logs = rng.normal(size=(40, 2)) @ rng.normal(0, 0.5, (2, 150)) + rng.normal(5, 0.1, (40, 150))
     logs[7] = rng.normal(5, 0.7, 150)
     values = np.exp(logs)
-    values[3, 4] = np.nan
+    values[3, 4], values[5, 9] = np.nan, -1
     frame = pl.from_numpy(values, [f"p{k}" for k in range(150)])
     frame.insert_column(0, pl.Series("sample", [f"s{k}" for k in range(40)]))
     frame.insert_column(1, pl.Series("batch", np.arange(40) % 3)).write_csv("omics.csv")
-    assert cli("fit", "omics.csv", "--log", "--label", "batch", "--out", "r", "--no-report").code == 0
+    command = ["fit", "omics.csv", "--log", "--label", "batch", "--out", "r", "--no-report"]
+    assert "--linear" in cli(*command).err
+    assert cli(*command, "--linear", "p9").code == 0
     assert pl.read_csv("r/components.csv")["col"].to_list() == frame.columns[2:]
     assert pl.read_csv("r/row_scores.csv").select("row", "batch").row(0) == ("s7", 1)
     assert pl.read_csv("r/completed.csv")["p4"][3] == pytest.approx(np.exp(logs[3, 4]), rel=0.4)

@@ -125,6 +125,7 @@ def test_a_word_in_the_first_line_of_a_bare_matrix_does_not_make_it_a_header(rea
         ("a,b,c\n1,2,3\n4,5,6,7\n7,8,9\n", "line 3 has 4 cells"),
         ("a,b,c\n1,2,3\n4,5,6,7\n8,9\n1,2,3\n1,2,3\n", "line 3 has 4 cells"),
         ('a,b,c\nx,2,3\ny,2,3\n"z,5,6\nw,8,9\n', "line 4 .* quotation mark"),
+        ("a,b\n1,5,2,25\n3,5,4,75\n", "header has 2 cells and the lines below 4"),
         ("a,b\n1.5,2\ninf,3\n", "line 3, column 'a': infinity"),
         ("a,b\nppm,hPa\n1.5,2\n2.5,3\n3.5,3\n", "line 2.*units"),
         ("a;b\n1,5;2\n2.5;3\n3,5;1\n", "line 3, column 'a': '2.5'.*decimal mark ','"),
@@ -213,3 +214,11 @@ def test_a_row_of_totals_is_left_out_but_a_row_called_total_is_not(read_text):
 def test_numbers_with_units_are_pointed_out(read_text):
     with pytest.warns(UserWarning, match="'rh' stays text.*'45%'"):
         read_text("rh,t\n45%,1\n50%,2\n")
+
+
+def test_naming_the_columns_leaves_all_others_as_written(read_text):
+    source = read_text("year,a,b,c\n2001,1.50,2,3\n2002,2.5,oops,4\n2003,3.5,1,5\n", columns=["year", "c"])
+    assert source.data.row(0) == (2001, "1.50", "2", 3)
+    assert source.table().cols.values.tolist() == ["year", "c"]
+    log = read_text("when,b,a,n\n1,x,007,2\n", long=True, columns=["a", "b", "n"])
+    assert log.frame().rows() == [("007", "x", 2)]

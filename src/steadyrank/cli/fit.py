@@ -1,12 +1,15 @@
 """steadyrank fit"""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
 from steadyrank.cli.options import File, Format, Json, Out, Reader, ReplaceOutliers, TableFormat, with_reader
 from steadyrank.cli.output import output_paths, progress_bar, show
 from steadyrank.progress import Step
+
+if TYPE_CHECKING:
+    from steadyrank.files import Source
 
 MODEL_FILE, REPORT_FILE = "model.steadyrank", "report.html"
 
@@ -30,6 +33,10 @@ def fit(
         int | None, Option(metavar="N", help="The number of factors, instead of learning it.")
     ] = None,
     log: Annotated[bool, Option("--log", help="Model logarithms; results keep the data's units.")] = False,
+    linear: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Keep this column off the log scale. May be repeated."),
+    ] = None,
     low: Annotated[float | None, Option(metavar="X", help="No estimate goes below this.")] = None,
     high: Annotated[float | None, Option(metavar="X", help="No estimate goes above this.")] = None,
     index: Annotated[str | None, Option(metavar="COLUMN", help="The column that names the rows.")] = None,
@@ -60,7 +67,8 @@ def fit(
         if isinstance(data, sr.Observations):  # so that ids come back as the file counts them
             data, arguments = source.frame(), arguments | {"long": True}
         bounds = None if low is None and high is None else (low, high)
-        choices: dict[str, Any] = {"method": method, "kind": kind, "rank": rank, "log": log, "seed": seed}
+        choices: dict[str, Any] = {"method": method, "kind": kind, "rank": rank, "seed": seed}
+        choices["log"] = _logged_columns(source, linear) if log and linear else log
         model = sr.fit(data, **arguments, **choices, bounds=bounds, index=index, progress=progress)
         summary, files = model.summary(), []
         if out is not None:
@@ -75,3 +83,10 @@ def fit(
             write_report(model, report_path)
             files.append(report_path)
     show(summary.to_dict() | {"files": files}, as_json, f"{summary}\n{results.written(files)}")
+
+
+def _logged_columns(source: "Source", linear: list[str]) -> list[Any]:
+    modelled = {str(name): name for name in source.table().cols.values.tolist()}
+    if unknown := set(linear) - modelled.keys():
+        raise ValueError(f"--linear names {unknown.pop()!r}, which is not a modelled column")
+    return [name for text, name in modelled.items() if text not in linear]

@@ -32,6 +32,10 @@ Label = Annotated[
     list[str] | None,
     Option("--label", metavar="COLUMN", help="Keep this column as written, unmodelled. May be repeated."),
 ]
+Column = Annotated[
+    list[str] | None,
+    Option("--column", metavar="NAME", help="Model only these columns; with --long, row, column and value."),
+]
 Header = Annotated[
     bool | None,
     Option("--header/--no-header", help="Whether the first line names the columns, if the guess is wrong."),
@@ -79,6 +83,7 @@ def _reader(
     wide: Wide = False,
     missing: Missing = None,
     label: Label = None,
+    column: Column = None,
     part: Part = None,
     header: Header = None,
     decimal: Decimal = None,
@@ -93,6 +98,7 @@ def _reader(
         long=long if long or wide else None,
         missing=missing,
         labels=label,
+        columns=column,
         part=part,
         header=header,
         decimal=decimal,
@@ -104,6 +110,7 @@ def in_flags(message: object) -> str:
     """A message from the library, with the arguments that it names spelled as on the command line."""
     text = str(message).replace("long=True", "--long").replace("long=False", "--wide")
     text = text.replace("header=False", "--no-header")
-    text = re.sub(r"(?<= )labels=", "label=", text)
-    names = "label|missing|part|decimal|encoding|method|kind|index|log"
+    text = re.sub(r"(?<= )(label|column)s=", r"\1=", text)
+    text = text.replace("list the other columns in log=", "list this column in linear=")
+    names = "label|column|linear|missing|part|decimal|encoding|method|kind|index"
     return re.sub(rf"(?<= )({names})=(\S?)", lambda found: f"--{found[1]} {found[2]}".rstrip(), text)

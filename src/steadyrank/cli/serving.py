@@ -1,5 +1,6 @@
 """What predict and recommend share: a saved model, ids from files, and a table as the result."""
 
+import io
 import sys
 import warnings
 from dataclasses import replace
@@ -78,4 +79,7 @@ def deliver(
     elif as_json:
         show(summary | {name: table.to_dicts()}, as_json)
     else:
-        write_csv(table, sys.stdout.buffer)
+        write_csv(
+            table, text := io.BytesIO()
+        )  # Python knows a closed pipe from an error, and Polars does not
+        sys.stdout.buffer.write(text.getbuffer())

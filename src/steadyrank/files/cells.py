@@ -7,7 +7,7 @@ import polars as pl
 import polars.selectors as cs
 
 from steadyrank.files.grid import Grid, Hints, column_names, positions
-from steadyrank.files.long import long_columns
+from steadyrank.files.long import ROLES, long_columns
 from steadyrank.files.numbers import Column, parse_numbers
 from steadyrank.files.plain import plain_numbers
 from steadyrank.files.spelling import FORMULA, GAPS, is_blank
@@ -20,13 +20,14 @@ _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum)\b")
 def typed_frame(grid: Grid, hints: Hints) -> tuple[pl.DataFrame, list[str] | None]:
     """The table, and the names of its row, column and value columns if it is long."""
     frame, lines = _without_blanks(grid)
-    if unknown := [name for name in hints.labels if name not in frame.columns]:
-        raise ValueError(f"there is no column {unknown[0]!r}; the file has {', '.join(frame.columns[:12])}")
-    long = long_columns(frame, hints.long)
-    as_text = set(hints.labels if long is None else frame.columns) - set(long[2:] if long else [])
+    long = long_columns(frame, hints)
+    if long and grid.names is None:
+        frame, long = frame.rename(dict(zip(long, ROLES, strict=False))), ROLES[: len(long)]
+    required = set(long[2:] if long else hints.columns)
+    as_text = set(frame.columns) - required if long or required else set(hints.labels)
     candidates = [name for name, dtype in frame.schema.items() if dtype == pl.String and name not in as_text]
     frame, unread, marks = plain_numbers(frame, candidates, hints)
-    columns = [Column(frame[name], lines, required=long is not None) for name in unread]
+    columns = [Column(frame[name], lines, required=name in required) for name in unread]
     frame = frame.with_columns(parse_numbers(columns, hints, marks, grid.usual_mark))
     frame = frame.with_columns(_ids(frame[name], lines) for name in (long or [])[:2])
     _refuse_infinity(frame, lines)

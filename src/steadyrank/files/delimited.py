@@ -132,9 +132,13 @@ def _checked_lines(body: bytes, separator: str, first_line: int, used: int, widt
 
 def _decimal_columns(data: list[list[str]], names: list[str] | None, hints: Hints) -> set[int]:
     """Columns that plainly hold decimals. Parsing them at once saves holding them as text."""
-    if hints.long or hints.decimal == "," or (hints.labels and (names is None or "" in names)):
+    if hints.long or hints.decimal == "," or (names is None and (hints.labels or hints.columns)):
         return set()
-    labels = {place for place, name in enumerate(names or []) if name in hints.labels}
+    labels = {
+        place
+        for place, name in enumerate(names or [])
+        if name in hints.labels or (hints.columns and name not in hints.columns)
+    }
     columns, is_decimal = enumerate(zip_longest(*data[:20], fillvalue="")), re.compile(PLAIN_DECIMAL).match
     return {place for place, cells in columns if any(map(is_decimal, cells))} - labels
 

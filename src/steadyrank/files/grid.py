@@ -15,6 +15,7 @@ class Hints:
     long: bool | None
     missing: Sequence[str]
     labels: Sequence[str]
+    columns: Sequence[str]
     header: bool | None
     decimal: str | None
 

@@ -4,9 +4,10 @@ import re
 
 import polars as pl
 
-from steadyrank.files.grid import positions
+from steadyrank.files.grid import Hints, positions
 
-_ROLES = (
+ROLES = ["row", "col", "value"]
+_ROLE_NAMES = (
     re.compile(r"(?i)(user|customer|row)[ _]?(id)?"),
     re.compile(r"(?i)(item|movie|film|product|col|column)[ _]?(id)?"),
     re.compile(r"(?i)rating|value|score|stars"),
@@ -15,18 +16,22 @@ _MOVIELENS_HEADER = {"userid", "movieid", "rating"}
 MOVIELENS_NAME = re.compile(r"(?i)(u\.data|u[1-5ab]\.(base|test)|ratings\.dat)(\.gz)?")
 
 
-def long_columns(frame: pl.DataFrame, long: bool | None) -> list[str] | None:
+def long_columns(frame: pl.DataFrame, hints: Hints) -> list[str] | None:
     """The row, column and value columns, if the table is said to be long or is plainly MovieLens.
 
-    They are the first three, past any row counter that pandas wrote, unless their names say otherwise.
-    A table of pairs has no value column.
+    Unless the caller names them, they are the first three, past any row counter that pandas wrote, or those
+    whose names say so. A table of pairs has no value column.
     """
     names = frame.columns
-    if not (_is_movielens(frame) if long is None else long):
+    if unknown := [name for name in (*hints.labels, *hints.columns) if name not in names]:
+        raise ValueError(f"there is no column {unknown[0]!r}; the file has {', '.join(names[:12])}")
+    if not (_is_movielens(frame) if hints.long is None else hints.long):
         return None
+    if hints.columns:
+        return list(hints.columns)
     if len(names) > 2 and not names[0]:
         names = names[1:]
-    by_name = [next(filter(role.fullmatch, names), None) for role in _ROLES]
+    by_name = [next(filter(role.fullmatch, names), None) for role in _ROLE_NAMES]
     others = [name for name in names if name not in by_name]
     if by_name.count(None) > 1 or (None in by_name and len(others) > 1):
         return names[:3]

@@ -17,7 +17,7 @@ from steadyrank.files.cells import typed_frame
 from steadyrank.files.codes import point_out_codes
 from steadyrank.files.delimited import read_delimited
 from steadyrank.files.grid import Grid, Hints
-from steadyrank.files.long import MOVIELENS_NAME, long_columns
+from steadyrank.files.long import MOVIELENS_NAME, ROLES, long_columns
 from steadyrank.files.source import Source
 from steadyrank.files.spelling import MINUS, is_number
 from steadyrank.matrices import as_matrix
@@ -32,6 +32,7 @@ def read(
     long: bool | None = None,
     missing: Sequence[str | float] | str | float | None = (),
     labels: Sequence[str] | str | None = (),
+    columns: Sequence[str] | None = (),
     part: str | None = None,
     header: bool | None = None,
     decimal: str | None = None,
@@ -42,6 +43,7 @@ def read(
     long: whether the lines are row, column, value. By default only MovieLens and sparse files are.
     missing: numbers or words that mark a gap, beside the usual ones.
     labels: columns to keep as written, and not to model.
+    columns: exactly the columns to model; for a long file, its row, column and value.
     part: the sheet or variable, if several hold a table.
     header, decimal, encoding: for a file that does not show them: whether its first line names the
         columns; "." or ","; and a codec other than Unicode's, such as "cp1252".
@@ -52,7 +54,9 @@ def read(
     if long is None and MOVIELENS_NAME.fullmatch(path.name):
         long = True
     try:
-        source = _read(path, Hints(long, words, as_list(labels), header, decimal), part, encoding)
+        source = _read(
+            path, Hints(long, words, as_list(labels), as_list(columns), header, decimal), part, encoding
+        )
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from None
     point_out_codes(source)
@@ -111,12 +115,14 @@ def _from_parquet(path: Path, hints: Hints) -> Source:
             frame = pl.read_parquet(file)
         except pl.exceptions.PolarsError as error:
             raise ValueError(f"not a Parquet file, or a damaged one ({error})") from None
-    return Source(frame, _arguments(hints, long_columns(frame, hints.long)), has_header=True)
+    return Source(frame, _arguments(hints, long_columns(frame, hints)), has_header=True)
 
 
 def _from_array(array: Any, hints: Hints, first_index: int) -> Source:
     if array.ndim != 2:
         raise ValueError(f"the array has {array.ndim} dimensions, and a matrix has 2")
+    if hints.labels or hints.columns:
+        raise ValueError("an array's columns have no names to choose by")
     if scipy.sparse.issparse(array):
         return Source(as_matrix(array), {"missing": _codes(hints)}, first_index=int(first_index))
     if array.dtype.kind not in "biuf":
@@ -126,12 +132,13 @@ def _from_array(array: Any, hints: Hints, first_index: int) -> Source:
     ids = array[:, :2]
     if array.shape[1] < 2 or (ids != np.floor(ids)).any():
         raise ValueError("the first two columns of a long array must be whole numbers")
-    frame = pl.from_numpy(array[:, :3], ["row", "col", "value"][: array.shape[1]], orient="row")
+    frame = pl.from_numpy(array[:, :3], ROLES[: array.shape[1]], orient="row")
     return Source(frame.cast({cs.by_name("row", "col"): pl.Int64}), _arguments(hints, frame.columns))
 
 
 def _arguments(hints: Hints, long: list[str] | None) -> dict[str, Any]:
-    return {"long": long or hints.long, "labels": hints.labels, "missing": _codes(hints)}
+    chosen = {"columns": hints.columns} if hints.columns and not long else {}
+    return {"long": long or hints.long, "labels": hints.labels, "missing": _codes(hints)} | chosen
 
 
 def _codes(hints: Hints) -> list[float]:
