@@ -1,53 +1,103 @@
-"""From observations to an estimate."""
+"""From observations in the user's units to an estimate in the same units."""
+
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
+from steadyrank.bayes.schedule import fit_block
+from steadyrank.bayes.units import Units, measure
 from steadyrank.estimate import Estimate, Kind
+from steadyrank.estimate.rows import LEAST_NOISE, standard_block
+from steadyrank.kernels.threads import serial_blas
+from steadyrank.memory import require_memory
 from steadyrank.observations import Observations
-from steadyrank.progress import Reporter, Step
+from steadyrank.progress import Reporter
 
-
-def choose_kind(observations: Observations) -> Kind:
-    """Whether the columns each have their own unit ("table") or share one scale ("ratings")."""
-    return "table" if len(observations) > 0.5 * np.prod(observations.shape) else "ratings"
+_ENOUGH, _ENOUGH_PER_COLUMN = 2_000_000, 5_000  # observations from which a table's columns are learned
 
 
 def fit_bayes(
     observations: Observations, kind: Kind, *, rank: int | None = None, seed: int = 0, report: Reporter
 ) -> Estimate:
-    """Fit the model to observations without NaN. `rank` pins the number of factors."""
-    import pandas as pd
-    from scipy.sparse import csr_array
+    """Fit the model to observations without NaN. `rank` pins the number of factors, up to the shorter side."""
+    height, width = observations.shape
+    size = min(rank or 14, height, width) + 2
+    require_memory(
+        24 * size * height + 12 * size**2 * min(width, len(observations)) + 24 * size * width,
+        f"a model of {height:,} x {width:,}",
+        "number the rows and columns consecutively, or lower the rank",
+    )
+    units = measure(observations, kind)
+    counts = np.bincount(observations.cols, minlength=width)
+    used = (counts > 0) & (units.units > 0)
+    if not used.any():
+        return _restored(_no_columns(kind, height), used, units)
 
-    rows, cols, (p, q) = observations.rows, observations.cols, observations.shape
-    y = observations.values.astype(float)
-    centre, unit = np.full(q, np.median(y)), np.full(q, y.std() or 1.0)
-    if kind == "table":
-        centre = pd.Series(y).groupby(cols).median().reindex(range(q)).fillna(0).to_numpy()
-        unit = pd.Series(abs(y - centre[cols])).groupby(cols).median().reindex(range(q)).to_numpy() * 1.48
-        unit = np.where(unit > 0, unit, 1.0)
-    y, k = (y - centre[cols]) / unit[cols], rank or max(min(5, p // 3, q // 3), 1)
-    u, v = np.zeros((p, k)), np.random.default_rng(seed).standard_normal((q, k))
+    share = (
+        max(_ENOUGH / len(observations), _ENOUGH_PER_COLUMN / counts[used].min()) if kind == "table" else 1
+    )
+    sample = observations
+    if share < 0.5:
+        chosen = np.random.default_rng(seed).random(height) < share
+        sample = sample.take(chosen[sample.rows])
+        sample = Observations(
+            (np.cumsum(chosen) - 1)[sample.rows], sample.cols, sample.values, (chosen.sum(), width)
+        )
+    if not used.all():
+        sample = sample.take(used[sample.cols]) if counts[~used].any() else sample
+        cols = (np.cumsum(used, dtype=np.int32) - 1)[sample.cols]
+        sample = Observations(sample.rows, cols, sample.values, (sample.shape[0], used.sum()))
+    with serial_blas():
+        block = standard_block(sample, units.centres[used], units.units[used])
+        estimate = fit_block(
+            block, units.floors[used], ratings=kind == "ratings", rank=rank, seed=seed, report=report
+        )
+    estimate = _restored(estimate, used, units)
+    # Each row of a table is then fitted as a new one would be, the rows outside the sample among them.
+    return estimate.fold_in(observations) if kind == "table" else estimate
 
-    def solve(own: np.ndarray, other: np.ndarray, size: int, z: np.ndarray) -> np.ndarray:
-        gram = csr_array((w, (own, other)), (size, len(z))) @ (z[:, :, None] * z[:, None]).reshape(len(z), -1)
-        right = csr_array((w * y, (own, other)), (size, len(z))) @ z
-        return np.linalg.solve(gram.reshape(-1, k, k) + 3 * np.eye(k), right[..., None])[..., 0]
 
-    residual = y
-    for sweep in range(15):
-        noise = (1.48 * np.median(abs(residual))) ** 2 + 1e-6
-        w = 1 / (noise + residual**2 / 5)
-        u = solve(rows, cols, p, v)
-        v = solve(cols, rows, q, u)
-        residual = y - np.einsum("nk,nk->n", u[rows], v[cols])
-        report(Step("fit", sweep / 15))
+def _no_columns(kind: Kind, height: int) -> Estimate:
+    none = np.empty(0)
     return Estimate(
         kind=kind,
-        row_factors=u,
-        col_factors=v,
-        row_offsets=np.zeros(p),
-        col_offsets=centre,
-        col_units=unit,
-        col_noise=np.full(q, 1.2 * noise),
+        row_factors=np.empty((height, 0)),
+        col_factors=np.empty((0, 0)),
+        row_offsets=np.zeros(height),
+        col_offsets=none,
+        col_units=none,
+        col_noise=none,
+    )
+
+
+def _restored(estimate: Estimate, used: NDArray, units: Units) -> Estimate:
+    """Back in the data's units, with the empty and constant columns put back."""
+    scales = np.where(units.units > 0, units.units, np.where(units.centres == 0, 1, np.abs(units.centres)))
+    # An empty column of ratings is like any other; a constant or empty column of a table is just its centre.
+    alike = estimate.kind == "ratings" and used.any()
+
+    def widened(values: NDArray, typical: bool = alike) -> NDArray:
+        out = np.zeros((len(used), *values.shape[1:]))
+        out[~used], out[used] = values.mean(axis=0) if typical else 0, values
+        return out
+
+    variances = widened(estimate.col_variances)
+    if alike:
+        variances[~used] += np.column_stack([estimate.col_factors, estimate.col_offsets]).var(axis=0)
+    error_unit = scales[0] if estimate.kind == "ratings" else 1.0
+    return replace(
+        estimate,
+        col_factors=widened(estimate.col_factors, typical=False),
+        col_offsets=units.centres + scales * widened(estimate.col_offsets),
+        col_units=scales,
+        col_noise=np.maximum(widened(estimate.col_noise), LEAST_NOISE),
+        col_hints=widened(estimate.col_hints, typical=False)
+        if estimate.col_hints.size
+        else estimate.col_hints,
+        col_variances=variances,
+        col_floors=units.floors,
+        col_doubt=widened(estimate.col_doubt),
+        held_out_error=float(estimate.held_out_error * error_unit),
+        baseline_error=float(estimate.baseline_error * error_unit),
     )

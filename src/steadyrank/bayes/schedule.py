@@ -1,0 +1,132 @@
+"""The order of work: find the rank, try the variants that suit real tables, then finish on all cells."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.bayes.directions import Hints
+from steadyrank.bayes.holdout import Holdout
+from steadyrank.bayes.priors import split_mixture
+from steadyrank.bayes.state import State
+from steadyrank.blocks.sparse import SparseBlock
+from steadyrank.estimate import Estimate
+from steadyrank.progress import Reporter, Step
+
+MAX_RANK = 126
+_FIRST_RANK = 14  # with the offsets, one set of lanes
+_WORK, _COLUMN_ENTRIES = 1.1e11, 1e8  # limits on observations, and on columns, times (rank + 2)^2
+# Evidence for a factor: it can exist from 1, and from 6.3 its free energy beats having none.
+_FAINT, _CLEAR = 1.0, 6.3
+_SMALL = 10_000  # observations, below which those held out may hide a factor
+_NOISELESS = 1e-6
+_HEAVY_DOF, _TOLERANCE = 30, 0.4
+_PARTS, _ROWS_PER_PART = 10, 60
+
+
+def fit_block(
+    block: SparseBlock, floors: NDArray, *, ratings: bool, rank: int | None, seed: int, report: Reporter
+) -> Estimate:
+    """Fit values that are in column units, with no empty column. Every block of a matrix runs this at once."""
+    return _Schedule(block, floors, ratings, rank, seed, report).run()
+
+
+class _Schedule:
+    def __init__(
+        self,
+        block: SparseBlock,
+        floors: NDArray,
+        ratings: bool,
+        rank: int | None,
+        seed: int,
+        report: Reporter,
+    ) -> None:
+        self.rng, private = np.random.default_rng(seed).spawn(2)  # all blocks draw the same from the first
+        self.state = state = State(block, floors, ratings)
+        self.holdout, self.report, self.pinned = Holdout(state, private), report, rank is not None
+        self.done = 0.0
+        count, width = state.col_counts.sum(), block.shape[1]
+        side = min(state.height, width)
+        affordable = max(int(min(_WORK / count, _COLUMN_ENTRIES / width) ** 0.5) - 2, 6)
+        self.limit = min(side - 1, affordable, MAX_RANK) if rank is None else min(rank, side)
+        if ratings and side >= 100 and count < 0.5 * state.height * width:
+            state.use_hints(Hints(block, state.col_counts, min(side // 8, 64), self.rng))
+
+    def run(self) -> Estimate:
+        self._add_factors(_FIRST_RANK, _FAINT if self.state.hints else _CLEAR)
+        self._find_rank()
+        if not self.state.ratings and self.state.rank:
+            self._try_tolerance()
+            self._try_mixture()
+        measured = self.holdout.measure(self.state)
+        self.holdout.release(self.state)
+        if self.state.col_counts.sum() < _SMALL and len(self.state.mixture.weights) == 1:
+            self._add_factors(4, _CLEAR)
+        self._converge(5, 40, 0.01)
+        self.state.side.settle(self.state.columns(), self.state.prior(), 2)
+        self.report(Step("fit", 1.0, f"rank {self.state.rank}"))
+        return replace(self.state.estimate(), **measured)  # type: ignore[arg-type]
+
+    def _find_rank(self) -> None:
+        """Offer new factors for as long as they help with the cells held out."""
+        offer = max(self.state.rank, 8)
+        while self.state.rank < self.limit:
+            before = self.state.copy()
+            self._add_factors(offer, _FAINT)
+            if self.pinned:
+                break
+            if not self.holdout.prefers(self.state, before, 0.5):
+                self.state = before
+                break
+            gained = np.count_nonzero(self.state.evidence > _CLEAR) - before.rank
+            if gained <= 0:
+                break
+            offer = max(2 * gained, 8)
+
+    def _add_factors(self, count: int, threshold: float) -> None:
+        state = self.state
+        if self.pinned:  # put fresh factors in the place of dead ones
+            state.prune(threshold)
+            count, threshold = self.limit, 0
+        if state.rank < self.limit:
+            state.grow(min(count, self.limit - state.rank), self.rng)
+        if not state.sweeps:
+            state.side.soften(state.columns())
+        self._converge(4, 30, 0.05, threshold)
+        self._converge(1, 1, 0)
+
+    def _try_tolerance(self) -> None:
+        """Heavy tails in a real table are often signal, which predicts best when trusted."""
+        if self.state.tails.dof < _HEAVY_DOF:
+            strict = self.state.copy()
+            self.state.tails = self.state.tails._replace(tolerance=_TOLERANCE)
+            self._converge(3, 3, 0)
+            self._find_rank()
+            if self.holdout.prefers(strict, self.state, 2):
+                self.state = strict
+
+    def _try_mixture(self) -> None:
+        """Rows of a real table often fall into groups, each with its own correlations."""
+        state, parts = self.state, min(_PARTS, self.state.height // _ROWS_PER_PART)
+        if parts > 1 and state.rank and np.median(state.noise) > _NOISELESS:
+            single = state.copy()
+            self._add_factors(max(state.rank // 2, 8), _FAINT)
+            lengths = np.append(np.linalg.norm(state.means[:, :-2], axis=0), [0, 0])
+            state.mixture = split_mixture(state.mixture, state.side, lengths, parts, self.rng)
+            self._converge(8, 8, 0)
+            if not self.holdout.prefers(state, single, 1):
+                self.state = single
+
+    def _converge(self, fewest: int, most: int, tolerance: float, threshold: float = 0) -> None:
+        """Sweep until the typical noise variance changes by less than `tolerance` of itself."""
+        state = self.state
+        for sweep in range(1, most + 1):
+            before = state.noise
+            state.sweep()
+            if sweep >= fewest:
+                state.prune(threshold)
+            self.done += (1 - self.done) / 15  # the number of sweeps is not known in advance
+            self.report(Step("fit", self.done, f"rank {state.rank}"))
+            change = np.average(np.log(state.noise / before), weights=state.col_counts)
+            if sweep >= fewest and abs(change) < tolerance:
+                break

@@ -1,0 +1,209 @@
+"""The variational posterior and its hyperparameters, and one sweep of updates to them."""
+
+import copy
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.bayes.directions import Hints, leading, shrunk
+from steadyrank.bayes.noise import MOST_OUTLIERS, cell_tails, column_noise, row_tails
+from steadyrank.bayes.priors import updated_mixture
+from steadyrank.blocks.sparse import SparseBlock
+from steadyrank.estimate import Estimate
+from steadyrank.estimate.rows import GAUSSIAN_DOF, Mixture, RowSide, Tails, pack_columns, pack_prior, padded
+from steadyrank.kernels.posterior import Columns, Prior, Sums, solve_columns
+from steadyrank.kernels.threads import parallel_map
+
+_SINGLE_NOISE = 1e-2  # above this noise variance, float32 arithmetic is enough for ratings
+
+
+class State:
+    """`side` belongs to one block of rows. All else is the same for every block."""
+
+    def __init__(self, block: SparseBlock, floors: NDArray, ratings: bool) -> None:
+        width, self.floors, self.ratings = block.shape[1], floors, ratings
+        self.col_counts = block.total(np.bincount(block.cols, minlength=width))
+        self.height = block.total(np.count_nonzero(np.diff(block.indptr)))
+        self.noise = np.full(width, 0.3)
+        self.tails, self.score_factor = Tails(GAUSSIAN_DOF, 4.0, 0.01, 0.0), 1.0
+        self.means = np.tile([float(ratings), 0.0], (width, 1))
+        self.covariances = np.zeros((width, 2, 2), self.dtype)
+        self.col_shifts = np.zeros((width, 2))
+        self.mixture = Mixture(np.ones(1), np.array([[0.0, 1.0]]), np.diag([0.2, 0.0])[None])
+        self.side = RowSide(block, 0, self.dtype)
+        self.hints: Hints | None = None
+        self.hint_weights, self.evidence = np.zeros((0, 2)), np.zeros(0)
+        self.col_features_used, self.sweeps = 0.0, 0
+
+    @property
+    def rank(self) -> int:
+        return self.means.shape[1] - 2
+
+    @property
+    def dtype(self) -> type:
+        return np.float32 if self.ratings and self.noise.min() > _SINGLE_NOISE else np.float64
+
+    def columns(self) -> Columns:
+        return pack_columns(self.means, self.covariances, self.noise, self.floors, self.side.means.dtype)
+
+    def use_hints(self, hints: Hints) -> None:
+        self.hints, self.hint_weights = hints, np.zeros((hints.projection.shape[1], self.rank + 2))
+
+    def estimate(self) -> Estimate:
+        """The present posterior, in column units. A row with no observation has no factors."""
+        rank, rows, mixture = self.rank, self.side.rows, self.mixture
+        means = self.side.means[:, :-1].astype(float)
+        means[np.diff(self.side.block.indptr) == 0] = 0
+        return Estimate(
+            kind="ratings" if self.ratings else "table",
+            row_factors=means[:, :rank].copy(),
+            col_factors=self.means[:, :rank].copy(),
+            row_offsets=means[:, rank] * self.ratings,
+            col_offsets=self.means[:, -1].copy(),
+            col_units=np.ones(len(self.means)),
+            col_noise=self.noise,
+            row_noise=rows.scales,
+            **self.tails._asdict(),
+            prior_weights=mixture.weights,
+            prior_means=mixture.means[:, :-1],
+            prior_covariances=mixture.covariances[:, :-1, :-1],
+            col_hints=self.hints.projection @ self.hint_weights[:, :-1] if self.hints else np.empty(0),
+            col_variances=np.delete(np.diagonal(self.covariances, axis1=1, axis2=2), rank, axis=1),
+            col_floors=self.floors,
+            col_doubt=self.col_doubt,
+            typical_count=float(max(self.clean_count / self.height, 1)),
+            row_counts=rows.counts,
+            interval_factor=self.score_factor,
+            score_factor=self.score_factor,
+        )
+
+    def prior(self) -> Prior:
+        return pack_prior(self.mixture, self.tails, self.side.means.dtype)
+
+    def copy(self) -> "State":
+        """An independent state over the same data."""
+        return copy.deepcopy(self, {id(shared): shared for shared in (self.side.block, *self.side.cells[:3])})
+
+    def grow(self, count: int, rng: np.random.Generator) -> None:
+        """Add factors along the leading directions of the clipped residuals."""
+        block, scales = self.side.block, np.sqrt(self.noise)
+        cells = block.sample(self.side.means, self.means)
+        np.subtract(block.values, cells, out=cells)
+        cells /= scales.astype(cells.dtype)[block.cols]
+        np.clip(cells, -4, 4, out=cells)
+        cells[self.side.cells.trust < 0] = 0
+        values, vectors = leading(block, cells, count, rng)
+        values += 1e-3 * values[0] + 1e-12
+        loadings = vectors * scales[:, None] * values * np.sqrt(2 * len(vectors) / (values @ values))
+        count, size = len(values), self.rank + 2
+        embed = np.eye(size + count, size, -count)
+        self._transform(embed, embed)
+        self.means[:, :count] = loadings
+        self.mixture.covariances[:, range(count), range(count)] = 1
+
+    def sweep(self) -> None:
+        """Update the rows, then the columns, priors and noise."""
+        sums = self.side.learn(self.columns(), self.prior())
+        self.sweeps += 1
+        self.mixture = updated_mixture(sums.components, self.rank + 2)
+        self._update_columns(sums)
+        if self.hints:
+            self._update_hints(self.hints)
+        misfit, freedom, clean, doubt = sums.tallies.T
+        # Rows' scales trade off against the noise level; keeping them near 1 stops a slow drift.
+        level = sums.components[:, (self.rank + 2) * (self.rank + 3) // 2].sum() / sums.components[:, 0].sum()
+        self.mixture.covariances[:] /= level
+        self.noise = np.maximum(column_noise(misfit / level, freedom), self.noise / 4)
+        self.col_doubt, self.clean_count = doubt / np.maximum(clean, 1e-9), clean.sum()
+        dof, self.score_factor, share = cell_tails(sums.histogram)
+        if self.tails.tolerance:
+            share = min(1 - self.clean_count / sums.histogram[:, 0].sum(), MOST_OUTLIERS)
+        self.tails = Tails(
+            GAUSSIAN_DOF if self.sweeps < 3 else row_tails(self.side), dof, share, self.tails.tolerance
+        )
+        self._normalise()
+
+    def prune(self, threshold: float) -> None:
+        """Drop the factors whose evidence is below the threshold."""
+        kept = np.append(self.evidence >= threshold, [True, True])
+        if not kept.all():
+            self._transform(np.eye(len(kept))[kept], np.eye(len(kept))[kept])
+            self.evidence = self.evidence[kept[:-2]]
+
+    def _update_columns(self, sums: Sums) -> None:
+        dtype, size, width = sums.moments.dtype, self.rank + 2, len(self.means)
+        free = np.delete(np.arange(size), self.rank)
+        gaps = self.means[:, free] - self.col_shifts[:, free]
+        centre = gaps.mean(axis=0) * self.ratings
+        gaps -= centre
+        covariance = gaps.T @ gaps / width + self.covariances.mean(axis=0, dtype=float)[np.ix_(free, free)]
+        covariance *= 1 + self.col_features_used / width
+        if not self.ratings:
+            covariance = np.diag(np.append(covariance.diagonal()[:-1], 100.0))
+        elif not self.covariances[0, -1, -1]:
+            covariance[-1, -1] = 0.2
+        covariance += 1e-12 * np.eye(size - 1)
+        precision = padded(np.pad(np.linalg.inv(covariance), (0, 1)), dtype)
+        centres = padded(np.pad(centre + self.col_shifts[:, free], ((0, 0), (0, 1))), dtype)
+        self.covariances = np.zeros((width, size, size), dtype)
+        edges = np.linspace(0, width, len(self.side.block.shares) + 1).astype(int).tolist()
+        parallel_map(
+            lambda share: solve_columns(*share, sums, precision, centres, self.means, self.covariances),
+            list(pairwise(edges)),
+        )
+        if self.hints:
+            features = self.hints.col_features
+            weights, self.col_features_used = shrunk(features.T @ self.means[:, free], covariance)
+            self.col_shifts[:, free] = features @ weights
+
+    def _update_hints(self, hints: Hints) -> None:
+        gaps = (self.side.means - self.mixture.means.astype(self.side.means.dtype))[:, :-1]
+        coefficients = self.side.block.total(hints.row_features.T @ gaps)
+        self.hint_weights[:, :-1], used = shrunk(coefficients, self.mixture.covariances[0, :-1, :-1])
+        self.side.shifts[:] = hints.row_features @ self.hint_weights.astype(np.float32)
+        self.mixture.covariances[:] *= 1 + used / self.height
+
+    def _normalise(self) -> None:
+        """Centre the factors and turn them so that rows are white and columns orthogonal, largest first."""
+        rank, side, whole = self.rank, self.side, self.mixture.merged()
+        shifts, factors = side.shifts[:, :rank], slice(0, rank)
+        drift = side.block.total(side.shifts.sum(axis=0, dtype=float)) / self.height
+        centre = whole.means[0] + drift
+        row_moments = (
+            whole.covariances[0, factors, factors] + side.block.total(shifts.T @ shifts) / self.height
+        )
+        row_moments -= np.outer(drift[factors], drift[factors])
+        shares = self.col_counts / self.noise
+        shares /= shares.sum()
+        typical = shares @ self.means[:, factors] * self.ratings
+        loadings = self.means[:, factors] - typical
+        explained = loadings.T * shares @ loadings
+        col_moments = (
+            explained
+            + np.tensordot(shares.astype(self.covariances.dtype), self.covariances, 1)[factors, factors]
+        )
+        root = np.linalg.cholesky(row_moments)
+        turn = np.linalg.eigh(root.T @ col_moments @ root)[1][:, ::-1].T @ np.linalg.inv(root)
+        change = np.eye(rank + 2)
+        change[factors, factors], change[rank, factors] = turn, typical
+        change[:-1, -1] = -change[:-1, :-1] @ centre[:-1]
+        dual = np.linalg.inv(change).T
+        self._transform(change, dual)
+        # The shares of a factor's energy that lie in the posterior means add up to 1 where it starts to exist.
+        back, counts = dual[factors, factors], side.rows.counts / side.rows.scales
+        known = side.block.total(counts @ side.means[:, factors] ** 2) / side.block.total(
+            side.rows.counts.sum() + 1e-9
+        )
+        both = known, np.sum(back @ explained * back, axis=1) / np.sum(back @ col_moments * back, axis=1)
+        self.evidence = np.prod([share / np.maximum(1 - share, 1e-9) for share in both], axis=0)
+
+    def _transform(self, change: NDArray, dual: NDArray) -> None:
+        """Map rows by `change` and columns by `dual`."""
+        dtype, (weights, means, covariances) = self.dtype, self.mixture
+        self.mixture = Mixture(weights, means @ change.T, change @ covariances @ change.T)
+        self.hint_weights = self.hint_weights @ change.T
+        forward, back = change.T.astype(dtype), dual.T.astype(dtype)
+        self.side.place(self.side.means @ forward, self.side.shifts @ forward, dtype)
+        self.means, self.col_shifts = self.means @ dual.T, self.col_shifts @ dual.T
+        self.covariances = back.T @ self.covariances @ back

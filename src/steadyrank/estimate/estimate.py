@@ -1,0 +1,223 @@
+"""The `Estimate`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtr, stdtrit
+
+from steadyrank.estimate.rows import (
+    GAUSSIAN_DOF,
+    LEAST_NOISE,
+    Mixture,
+    RowSide,
+    Tails,
+    pack_columns,
+    pack_prior,
+    row_ranges,
+    standard_block,
+)
+from steadyrank.kernels.posterior import Columns, Prior
+from steadyrank.observations import Observations
+
+Kind = Literal["table", "ratings"]
+_CHUNK = 1 << 16
+
+
+class Surprise(NamedTuple):
+    """One entry per observation, in the order given.
+
+    `expected` is the prediction without that observation, `score` the signed distance from it in
+    predictive scales, and `probability` the chance that a clean value lies at least that far away.
+    """
+
+    expected: NDArray
+    score: NDArray
+    probability: NDArray
+
+
+def _optional() -> NDArray:
+    return np.empty(0)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Estimate:
+    """The mean of cell (i, j) is
+
+        col_offsets[j] + col_units[j] * (row_offsets[i] + row_factors[i] @ col_factors[j])
+
+    Clean noise is Student's t with `dof` degrees of freedom and squared scale
+    `col_units[j]**2 * col_noise[j] * row_noise[i]`. Index -1 stands for a row or column never seen.
+
+    Every field is an array, a float or a string, so a store can walk `dataclasses.fields`.
+    An optional array left empty takes the neutral value. Variances are in column units.
+    """
+
+    kind: Kind
+    row_factors: NDArray
+    col_factors: NDArray
+    row_offsets: NDArray
+    col_offsets: NDArray
+    col_units: NDArray
+    col_noise: NDArray
+    row_noise: NDArray = field(default_factory=_optional)
+    dof: float = GAUSSIAN_DOF
+    row_dof: float = GAUSSIAN_DOF
+    outlier_share: float = 0.0
+    tolerance: float = 0.0  # see `Tails`
+    # Errors on observations left out, for the model and for the column centres alone; NaN if unknown.
+    # They are root mean squares without gross outliers: in column units for a table, else in the data's.
+    held_out_error: float = float("nan")
+    baseline_error: float = float("nan")
+    # The prior over a row's (factors, offset): a mixture, shifted by the hints of the columns it has.
+    prior_weights: NDArray = field(default_factory=_optional)
+    prior_means: NDArray = field(default_factory=_optional)
+    prior_covariances: NDArray = field(default_factory=_optional)
+    col_hints: NDArray = field(default_factory=_optional)
+    # Posterior variances of a column's (factors, offset), and the variance within which nothing is flagged.
+    col_variances: NDArray = field(default_factory=_optional)
+    col_floors: NDArray = field(default_factory=_optional)
+    # The variance that the row's uncertainty adds in each column, for a row with the typical count
+    # of clean observations, and each row's own count.
+    col_doubt: NDArray = field(default_factory=_optional)
+    typical_count: float = 1.0
+    row_counts: NDArray = field(default_factory=_optional)
+    # Multipliers of the predictive scale, for intervals and for outlier scores.
+    interval_factor: float = 1.0
+    score_factor: float = 1.0
+
+    def __post_init__(self) -> None:
+        (height, width), size = self.shape, self.rank + 1
+        neutral = {
+            "row_noise": lambda: np.ones(height),
+            "row_counts": lambda: np.full(height, self.typical_count),
+            "prior_weights": lambda: np.ones(1),
+            "prior_means": lambda: np.zeros((1, size)),
+            "prior_covariances": self._row_moments,
+            "col_variances": lambda: np.zeros((width, size)),
+            "col_floors": lambda: np.zeros(width),
+            "col_doubt": lambda: np.zeros(width),
+        }
+        for name, make in neutral.items():
+            if not getattr(self, name).size:
+                object.__setattr__(self, name, make())
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.row_factors), len(self.col_factors)
+
+    @property
+    def rank(self) -> int:
+        return self.row_factors.shape[1]
+
+    def mean(self, rows: NDArray, cols: NDArray) -> NDArray:
+        """The mean at cells, given as two 1-D index arrays."""
+        products = _products(self.row_factors, self.col_factors, rows, cols)
+        inner = np.where(rows < 0, 0.0, self.row_offsets[rows] + np.where(cols < 0, 0, products))
+        return _pick(self.col_offsets, cols) + _pick(self.col_units, cols) * inner
+
+    def dense(self, rows: slice | NDArray = slice(None)) -> NDArray:
+        """The mean in whole rows: a slice, or an index array."""
+        inner = self.row_factors[rows] @ self.col_factors.T + self.row_offsets[rows, None]
+        if not isinstance(rows, slice):
+            inner[rows < 0] = 0
+        return inner * self.col_units + self.col_offsets
+
+    def interval(self, rows: NDArray, cols: NDArray, level: float) -> tuple[NDArray, NDArray]:
+        """Low and high ends that hold a new clean observation with probability `level`."""
+        covariance = self._prior().merged().covariances[0]
+        loadings = self._columns()
+        unknown = np.sum(loadings @ covariance * loadings, axis=1) + LEAST_NOISE
+        known = np.clip(self.col_doubt, LEAST_NOISE, unknown)
+        support = np.where(rows < 0, 0, self.row_counts[rows] / self.typical_count)
+        doubt = 1 / (1 / _pick(unknown, cols) + support * _pick(1 / known - 1 / unknown, cols))
+        variance = np.where(rows < 0, 1, self.row_noise[rows]) * (_pick(self.col_noise, cols) + doubt)
+        # An unseen column could be any of those seen.
+        spread = np.var(self.col_factors, axis=0) + self.col_variances[:, :-1].mean(axis=0)
+        variances = np.vstack([self.col_variances[:, :-1], spread])
+        variance += np.where(rows < 0, 0, _products(self.row_factors**2, variances, rows, cols))
+        variance += np.where(
+            cols < 0, np.var(self.col_offsets) / self.col_units.mean() ** 2, self.col_variances[cols, -1]
+        )
+        half = (
+            stdtrit(self.dof, (1 + level) / 2)
+            * self.interval_factor
+            * _pick(self.col_units, cols)
+            * np.sqrt(variance)
+        )
+        mean = self.mean(rows, cols)
+        return mean - half, mean + half
+
+    def surprise(self, observations: Observations) -> Surprise:
+        """How strange each observation is. Give each row with all that it was fitted to, and no NaN."""
+        results = np.empty((len(observations), 2))
+        for rows, places, side in self._sides(observations):
+            side.means[:, :-2], side.means[:, -2] = self.row_factors[rows], self.row_offsets[rows]
+            results[places][side.block.order] = side.judge(*self._packed)
+        residual, variance = results.T
+        score = residual / np.sqrt(
+            np.maximum(variance * self.score_factor**2, self.col_floors[observations.cols])
+        )
+        # Subtracting a far outlier's residual from its value would leave only rounding.
+        expected = observations.values - residual * self.col_units[observations.cols]
+        far = np.flatnonzero(np.abs(residual) > 1e3)
+        expected[far] = self.mean(observations.rows[far], observations.cols[far])
+        return Surprise(expected, score, 2 * stdtr(self.dof, -np.abs(score)))
+
+    def fold_in(self, observations: Observations) -> "Estimate":
+        """The estimate for new rows over the same columns. Each row is fitted by itself, robustly."""
+        height = observations.shape[0]
+        factors, offsets = np.zeros((height, self.rank)), np.zeros(height)
+        noise, counts = np.ones(height), np.zeros(height)
+        for rows, _, side in self._sides(observations):
+            side.fit_afresh(*self._packed)
+            factors[rows], offsets[rows] = side.means[:, :-2], side.means[:, -2] * (self.kind == "ratings")
+            noise[rows], counts[rows] = side.rows.scales, side.rows.counts
+        return replace(self, row_factors=factors, row_offsets=offsets, row_noise=noise, row_counts=counts)
+
+    def _sides(self, observations: Observations) -> Iterator[tuple[slice, slice, RowSide]]:
+        """Ranges of rows, with the places of their observations, ready to be solved."""
+        for rows, places, part in row_ranges(observations):
+            side = RowSide(standard_block(part, self.col_offsets, self.col_units), self.rank, np.float64)
+            if self.col_hints.size:
+                sums = side.block.times(np.ones_like(side.block.values), self.col_hints)
+                side.shifts[:, :-1] = sums / np.sqrt(np.maximum(np.diff(side.block.indptr), 1))[:, None]
+            yield rows, places, side
+
+    @cached_property
+    def _packed(self) -> tuple[Columns, Prior]:
+        variances = np.insert(self.col_variances, self.rank, 0, axis=1)
+        noise = np.maximum(self.col_noise, LEAST_NOISE)
+        tails = Tails(self.row_dof, self.dof, self.outlier_share, self.tolerance)
+        columns = pack_columns(self._columns(), variances, noise, self.col_floors, np.float64)
+        return columns, pack_prior(self._prior(), tails, np.float64)
+
+    def _columns(self) -> NDArray:
+        """Each column as (factors, whether rows have offsets, 0)."""
+        ends = float(self.kind == "ratings"), 0.0
+        return np.hstack([self.col_factors, np.broadcast_to(ends, (self.shape[1], 2))])
+
+    def _prior(self) -> Mixture:
+        means = np.pad(self.prior_means, ((0, 0), (0, 1)), constant_values=1)
+        return Mixture(self.prior_weights, means, np.pad(self.prior_covariances, ((0, 0), (0, 1), (0, 1))))
+
+    def _row_moments(self) -> NDArray:
+        rows = np.column_stack([self.row_factors, self.row_offsets]).astype(float)
+        moments = rows.T @ rows / len(rows)
+        return (moments + np.diag(1e-6 * moments.diagonal() + LEAST_NOISE))[None]
+
+
+def _products(left: NDArray, right: NDArray, rows: NDArray, cols: NDArray) -> NDArray:
+    out = np.empty(len(rows))
+    for start in range(0, len(rows), _CHUNK):
+        part = slice(start, start + _CHUNK)
+        out[part] = np.einsum("nk,nk->n", left[rows[part]], right[cols[part]])
+    return out
+
+
+def _pick(per_line: NDArray, index: NDArray) -> NDArray:
+    """Entries of `per_line`, with its mean for the index -1."""
+    return np.where(index < 0, per_line.mean(), per_line[index])
