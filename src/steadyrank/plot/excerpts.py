@@ -1,0 +1,71 @@
+"""Small parts of a model's data, taken without making the rest dense."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.automatic.model import Model
+from steadyrank.observations import Observations
+from steadyrank.tables.labels import UNSEEN, Labels
+
+
+def positions(labels: Labels, asked: Any, what: str) -> NDArray:
+    """The positions of some labels, or of a slice of positions."""
+    if isinstance(asked, slice):
+        found = np.arange(*asked.indices(len(labels)))
+    else:
+        found = labels.find(asked, what).ravel()
+    if (found == UNSEEN).any():
+        label = labels.asked(asked).ravel()[found == UNSEEN].tolist()[0]
+        raise ValueError(f"{what} holds {label!r}, which the model does not have")
+    if not len(found):
+        raise ValueError(f"{what} selects nothing")
+    return found
+
+
+def places(size: int, chosen: NDArray, values: NDArray | None = None) -> NDArray:
+    """For each of `size` positions, its place among `chosen` or its entry of `values`; else -1."""
+    lookup = np.full(size, -1, np.int32)
+    lookup[chosen] = np.arange(len(chosen)) if values is None else values
+    return lookup
+
+
+def observed(model: Model, rows: NDArray, cols: NDArray) -> Observations:
+    """The observations where `rows` cross `cols`, in the data's units and at their own positions."""
+    matrix = model.table.matrix
+    if isinstance(matrix, Observations):
+        inside = np.flatnonzero((places(model.shape[1], cols) >= 0)[matrix.cols])
+        inside = inside[(places(model.shape[0], rows) >= 0)[matrix.rows[inside]]]
+        return matrix.take(inside[~np.isnan(matrix.values[inside])])
+    block = matrix[np.ix_(rows, cols)]
+    i, j = np.nonzero(~np.isnan(block))
+    return Observations(rows[i], cols[j], block[i, j], model.shape)
+
+
+def col_counts(model: Model) -> NDArray:
+    """The number of observations in each column."""
+    matrix = model.table.matrix
+    if isinstance(matrix, Observations):
+        return np.bincount(matrix.cols[~np.isnan(matrix.values)], minlength=model.shape[1])
+    return len(matrix) - np.count_nonzero(np.isnan(matrix), axis=0)
+
+
+def distances(scored: Any) -> dict[str, NDArray]:
+    """The columns of `row_scores(parts=True)` or `column_scores(parts=True)`, from any kind of table."""
+    return {name: np.asarray(scored[name]) for name in ("score", "distance_to", "distance_within")}
+
+
+def highest(values: NDArray, count: int) -> NDArray:
+    """The positions of the `count` highest values, highest first."""
+    top = np.argpartition(-values, count)[:count] if count < len(values) else np.arange(len(values))
+    return top[np.lexsort((top, -values[top]))]
+
+
+def label_column(model: Model, name: Any, what: str) -> Any:
+    """A column of a wide frame that was left out of the model, as a Narwhals series."""
+    table = model.table
+    if table.layout.long or name not in table.layout.left_out:
+        known = ", ".join(map(repr, [] if table.layout.long else table.layout.left_out)) or "none"
+        raise ValueError(f"{what} names {name!r}, which is not a label column; the label columns are {known}")
+    return table.frame.column(table.frame.position(name, what))
