@@ -17,7 +17,7 @@ _KINDS = {"table": "table (a unit for each column)", "ratings": "ratings (one sc
 
 @dataclass(frozen=True)
 class Search:
-    """What `method="convex"` chose, and the certificate of its last fit. `kappa` is in noise scales."""
+    """What `method="convex"` chose, and the certificate of its last fit."""
 
     loss: str
     kappa: float | None
@@ -25,8 +25,7 @@ class Search:
     objective: float
     gap: float
     converged: bool
-    search_work: float  # solver iterations times rank, over all fits of the search
-    final_work: float
+    work: float  # solver iterations times rank, over the search and the last fit
 
 
 @dataclass(frozen=True, repr=False)
