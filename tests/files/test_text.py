@@ -49,6 +49,7 @@ SAME_AS_CLEAN = {
     "title": "Station report, March\n\n" + CLEAN,
     "padded title": "Station report,,,\n" + CLEAN,
     "export details": "Exported,2024-03-01\nRows,3\n\n" + CLEAN,
+    "export details without a blank line": "Station,North\nSerial,1234\n" + CLEAN,
     "comments": "# made by a logger\n# version 2, build 7\n" + CLEAN,
     "Excel's separator hint": "sep=;\n" + GERMAN,
     "group names": ",Gas,Weather,Weather\n" + CLEAN,
@@ -162,7 +163,13 @@ def test_numeric_ids_and_times_are_labels(read_text):
 
 @pytest.mark.parametrize(
     "text",
-    ["1,2,3\n4,5,6\n7,8,10\n", "1,,\n4,5,6\n7,8,10\n", "NA,NA,NA\n4.5,5,6\n7,8,10\n", "1 2 3\n4 5 6\n7 8 9"],
+    [
+        "1,2,3\n4,5,6\n7,8,10\n",
+        "a,,,\nb,4,5,6\nc,1,8,3\n",
+        "1,,\n4,5,6\n7,8,10\n",
+        "NA,NA,NA\n4.5,5,6\n7,8,10\n",
+        "1 2 3\n4 5 6\n7 8 9",
+    ],
 )
 def test_a_bare_matrix_keeps_every_row(read_text, text):
     source = read_text(text)
@@ -178,6 +185,7 @@ def test_dropping_an_empty_row_of_a_bare_matrix_is_announced(read_text):
     "text",
     [
         "country,2019,2020,2021\nFR,5,6,9\nDE,3,1,4\nIT,2,7,3\n",
+        "country,2019,2020,total\nFR,5.5,6,9\nDE,3,1.5,4\nIT,2,7.5,3\n",
         "gene,310,57,998\nA,5.5,6,9\nB,3,1.5,4\nC,2,7.5,3\n",
         "0,1,2\n5.5,6.1,9\n3,1.5,4\n2,7.5,3\n",
     ],
@@ -222,3 +230,24 @@ def test_naming_the_columns_leaves_all_others_as_written(read_text):
     assert source.table().cols.values.tolist() == ["year", "c"]
     log = read_text("when,b,a,n\n1,x,007,2\n", long=True, columns=["a", "b", "n"])
     assert log.frame().rows() == [("007", "x", 2)]
+
+
+def test_a_note_below_the_table_is_left_out(read_text):
+    with pytest.warns(UserWarning, match="line 6 holds a note"):
+        assert read_text(CLEAN + ",,,\nSource: the city,,,\n").data.rows() == ROWS
+
+
+def test_codes_are_labels_even_if_few_are_padded(read_text):
+    text = "code,x,y\n" + "".join(f"{k * 37 % 1000:03},{k % 7}.5,{k % 5}\n" for k in range(2, 60))
+    table = read_text(text).table()
+    assert table.rows.name(0) == "074" and table.matrix.shape == (58, 2)
+
+
+def test_a_header_is_found_above_a_long_run_of_gaps(read_text):
+    text = "time,s1,s2\n" + "t1,,\n" * 300 + "t2,1.5,2\n"
+    assert read_text(text).table().cols.values.tolist() == ["s1", "s2"]
+
+
+def test_a_kind_of_file_that_is_not_read_is_refused(read_text):
+    with pytest.raises(ValueError, match="json files are not read"):
+        read_text('{"a": [1, 2, 3]}', "table.json")

@@ -33,7 +33,7 @@ def typed_frame(grid: Grid, hints: Hints) -> tuple[pl.DataFrame, list[str] | Non
     _refuse_infinity(frame, lines)
     text = cs.string().as_expr()
     frame = frame.with_columns(text.str.replace(f"^'{FORMULA[1:]}", "$1"), cs.float().fill_nan(None))
-    return (frame if long else _without_totals(frame, lines)), long
+    return (frame if long else _without_footer(frame, lines)), long
 
 
 def _without_blanks(grid: Grid) -> tuple[pl.DataFrame, pl.Series]:
@@ -82,14 +82,18 @@ def _refuse_infinity(frame: pl.DataFrame, lines: pl.Series) -> None:
             raise ValueError(f"line {line}, column {found.name!r}: infinity; leave the cell empty for a gap")
 
 
-def _without_totals(frame: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:
-    """Leave out a last row that says that it is the total, and is."""
-    if not any(isinstance(cell, str) and _TOTAL.match(cell) for cell in frame.row(-1)):
+def _without_footer(frame: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:
+    """Leave out a last row that is a note below a blank line, or says that it is the total and is."""
+    first, *others = last = frame.row(-1)
+    if isinstance(first, str) and set(others) == {None} and frame.height > 1 and lines[-1] > lines[-2] + 1:
+        warnings.warn(f"line {lines[-1]} holds a note, and is left out", stacklevel=5)
+        return _without_footer(frame.head(-1), lines.head(-1))
+    if not any(isinstance(cell, str) and _TOTAL.match(cell) for cell in last):
         return frame
     numbers = cs.numeric().as_expr()
     agree = frame.select((numbers.sum() - 2 * numbers.last()).abs() <= 0.01 * numbers.last().abs())
     verdicts = [column[0] for column in agree if column[0] is not None]
     if 2 * sum(verdicts) <= len(verdicts):
         return frame
-    warnings.warn(f"line {lines[-1]} holds the totals, and is left out", stacklevel=4)
+    warnings.warn(f"line {lines[-1]} holds the totals, and is left out", stacklevel=5)
     return frame.head(-1)

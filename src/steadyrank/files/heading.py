@@ -24,6 +24,13 @@ class _Row(NamedTuple):
     cells: list[str]
     kinds: str  # a letter for each cell
 
+    @property
+    def filled(self) -> int:
+        return len(self.kinds) - self.kinds.count(_BLANK)
+
+    def words_in(self, columns: list[int]) -> list[str]:
+        return [self.cells[column] for column in columns if self.kinds[column] == _WORD]
+
     def count_in(self, columns: list[int], kind: str) -> int:
         return sum(self.kinds[column] == kind for column in columns)
 
@@ -36,13 +43,23 @@ def find_heading(grid: list[list[str]], hints: Hints) -> Heading:
         raise ValueError("the file is empty")
     lower_half = list(zip(*(row.kinds for row in rows[len(rows) // 2 :]), strict=True))
     numeric = [place for place, kinds in enumerate(lower_half) if kinds.count(_NUMBER) > kinds.count(_WORD)]
-    rows = _without_titles(rows, sum(set(kinds) != {_BLANK} for kinds in lower_half))
+    width = sum(set(kinds) != {_BLANK} for kinds in lower_half)
+    rows = _without_titles(rows, width)
 
-    # Group names above a header repeat or leave cells empty, so the header has the most distinct cells.
-    wordy = list(takewhile(lambda row: _names_columns(row, numeric), rows))
-    first = max(wordy, key=lambda row: len(set(row.cells) - {""}), default=rows[0])
-    if header is None and not numeric:  # ids alone: names seldom end in a digit, and ids often do
-        header = len(rows) == 1 or not any(cell[-1:].isdigit() for cell in first.cells)
+    # Below any "name, value" lines. Group names repeat or leave cells empty, so the header has more names.
+    top = takewhile(lambda row: _names_columns(row, numeric) or row.filled <= 2 < width, rows)
+    wordy = [
+        row
+        for row in top
+        if _names_columns(row, numeric) and (row is rows[0] or row.filled > max(width - 2, 2))
+    ]
+    first = max(wordy, key=lambda row: len(set(row.words_in(numeric))), default=rows[0])
+    if (
+        header is None and not numeric
+    ):  # ids alone, or gaps so far: ids often end in a digit, and names seldom
+        header = (
+            len(rows) == 1 or first.filled > width or not any(cell[-1:].isdigit() for cell in first.cells)
+        )
     elif header is None:
         header = bool(wordy) or _has_corner(rows)
         if not (header or hints.long) and (header := _numbers_are_names(rows, numeric)):
@@ -63,7 +80,7 @@ def _row(place: int, cells: list[str], gaps: set[str]) -> _Row:
 
 
 def _without_titles(rows: list[_Row], width: int) -> list[_Row]:
-    """Drop comments, lone words, and a block of "name, value" lines that ends with a blank one."""
+    """Drop comments, lines of one cell, and a block of "name, value" lines that ends with a blank one."""
     start = 0
     for number, (row, below) in enumerate(pairwise(rows)):
         kinds = row.kinds.strip()
@@ -71,7 +88,7 @@ def _without_titles(rows: list[_Row], width: int) -> list[_Row]:
             start = number + 1
         elif kinds[0] != _WORD or len(kinds) > 2 or (len(kinds) == width and number == start):
             break
-        elif (len(kinds) == 1 and number == start) or below.place > row.place + 1:
+        elif len(row.cells) == 1 or below.place > row.place + 1:
             start = number + 1
     return rows[start:]
 
@@ -92,7 +109,8 @@ def _has_corner(rows: list[_Row]) -> bool:
 def _numbers_are_names(rows: list[_Row], numeric: list[int]) -> bool:
     """Years, wavelengths, sample numbers or 0, 1, 2: a first row that is regular as no other row is."""
     first, *others = rows
-    numeric = numeric if first.kinds[0] == _NUMBER else [column for column in numeric if column]
+    if first.kinds[0] != _NUMBER:  # a label column; then some names, such as "total", may be words
+        numeric = [column for column in numeric if column and first.kinds[column] != _WORD]
     if not others or len(numeric) < 2 or first.count_in(numeric, _NUMBER) < len(numeric):
         return False
     names, steps = [first.cells[column] for column in numeric], _steps(first, numeric)

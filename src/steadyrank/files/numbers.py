@@ -78,6 +78,8 @@ def _as_numbers(column: Column, gaps: list[str]) -> _Reading | None:
 
 
 def _advice(column: Column, is_word: pl.Series, word: str) -> str:
+    if is_word.sum() == 1 and is_word[0] and column.cells.name.isdigit():
+        return f"pass header=True if the line names the columns, or missing={word!r} if that marks a gap"
     if is_word.sum() == 1 and is_word[0]:
         return f"delete the line if it holds units, or pass missing={word!r} if that marks a gap"
     if column.required:

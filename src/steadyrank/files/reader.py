@@ -5,6 +5,7 @@ import json
 import os
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from steadyrank.files.spelling import MINUS, is_number
 from steadyrank.matrices import as_matrix
 from steadyrank.tables.table import as_list
 
+_NOT_READ = (".json", ".jsonl", ".xml", ".html", ".zip", ".h5", ".h5ad", ".feather", ".pkl", ".rds")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
@@ -65,6 +67,8 @@ def read(
 
 def _read(path: Path, hints: Hints, part: str | None, encoding: str | None) -> Source:
     suffix = path.suffix.lower()
+    if suffix in _NOT_READ:
+        raise ValueError(f"{suffix} files are not read; save the table as CSV, Parquet or a workbook")
     if suffix in _WORKBOOKS:
         from steadyrank.files.workbook import read_workbook
 
@@ -106,6 +110,12 @@ def _text(path: Path, encoding: str | None) -> bytes:
 
 def _from_grid(grid: Grid, hints: Hints) -> Source:
     frame, long = typed_frame(grid, hints)
+    # Codes such as 007 and 120 were kept as text on purpose, and must not pass for misread numbers.
+    text = () if long else frame.select(cs.string() - cs.by_name(hints.labels))
+    codes = [
+        column.name for column in text if column.cast(pl.Float64, strict=False).count() > column.count() / 2
+    ]
+    hints = replace(hints, labels=[*hints.labels, *codes])
     return Source(frame, _arguments(hints, long), has_header=grid.names is not None)
 
 
