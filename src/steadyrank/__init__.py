@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from steadyrank.automatic.model import Model as Model
     from steadyrank.automatic.model import load as load
     from steadyrank.errors import ConvergenceWarning as ConvergenceWarning
+    from steadyrank.estimators import RobustImputer as RobustImputer
+    from steadyrank.estimators import RobustPCA as RobustPCA
     from steadyrank.observations import Observations as Observations
 
 _NAMES_BY_MODULE = {

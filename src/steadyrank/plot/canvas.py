@@ -1,13 +1,12 @@
 """Figures, colours and labels that all pictures share."""
 
 import io
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure, FigureBase
 from numpy.typing import NDArray
-
-from steadyrank.tables.labels import Labels
 
 WIDTH = 10.0
 ESTIMATE, OBSERVED, OUTLIER, GAP = "#2166ac", "#3a3f47", "#d1261d", "#c9ccd1"
@@ -39,7 +38,12 @@ def panels(
     figure = Picture(figsize=size, layout="none") if figure is None else figure
     width, height = figure.bbox.size / figure.dpi  # type: ignore[attr-defined]
     left, bottom, right, top = margins
-    room = {"left": left / width, "bottom": bottom / height, "right": 1 - right / width, "top": 1 - top / height}
+    room = {
+        "left": left / width,
+        "bottom": bottom / height,
+        "right": 1 - right / width,
+        "top": 1 - top / height,
+    }
     inner = {"hspace": (height - bottom - top, shape[0]), "wspace": (width - left - right, shape[1])}
     room |= {name: gap * count / (span - gap * (count - 1)) for name, (span, count) in inner.items()}
     grid = list(figure.subplots(*shape, squeeze=False, gridspec_kw=room, **options).flat)
@@ -56,15 +60,6 @@ def describe(axes: Any, title: str, x: str = "", y: str = "") -> None:
     axes.set_ylabel(y, fontsize=SMALL + 1)
 
 
-def names(labels: Labels, positions: NDArray) -> list[str]:
-    """The labels as text; times are cut to the finest unit in use."""
-    chosen = labels.take(np.asarray(positions, np.int64))
-    if chosen.dtype.kind == "M":
-        exact = (unit for unit in ("D", "m", "s", "ms") if (chosen == chosen.astype(f"M8[{unit}]")).all())
-        return [time.replace("T", " ") for time in np.datetime_as_string(chosen, next(exact, None)).tolist()]  # type: ignore[arg-type]
-    return [str(label) for label in chosen.tolist()]
-
-
 def literal(label: object, longest: int = _LONGEST_LABEL) -> str:
     """A user's label, short, on one line, and never read as a formula."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(label))
@@ -73,10 +68,10 @@ def literal(label: object, longest: int = _LONGEST_LABEL) -> str:
     return text.replace("$", r"\$")
 
 
-def ticks(labels: Labels, positions: NDArray, most: int) -> tuple[NDArray, list[str]]:
+def ticks(positions: NDArray, most: int, names: Callable[[NDArray], list[str]]) -> tuple[NDArray, list[str]]:
     """At most `most` evenly spaced places among `positions`, and their labels."""
     places = np.arange(0, len(positions), -(-len(positions) // most))
-    return places, [literal(name) for name in names(labels, positions[places])]
+    return places, [literal(name) for name in names(positions[places])]
 
 
 def spread(size: int, most: int) -> NDArray:

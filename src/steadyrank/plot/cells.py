@@ -1,6 +1,7 @@
 """The data, its low-rank estimate and its outliers, side by side."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,8 +47,10 @@ def heatmaps(model: Model, rows: Any = None, columns: Any = None, *, figure: Fig
     two maps show one cell of each, and the third counts all its outliers. Ratings are sorted by their level.
     """
     down, across = (_side(model, axis, asked) for axis, asked in enumerate((rows, columns)))
-    row_ticks = canvas.ticks(model.table.rows, down.drawn, 12)
-    col_ticks = canvas.ticks(model.table.cols, across.drawn, 16 if len(across.drawn) <= 16 else 8)
+    row_ticks = canvas.ticks(down.drawn, 12, partial(excerpts.row_names, model))
+    col_ticks = canvas.ticks(
+        across.drawn, 16 if len(across.drawn) <= 16 else 8, partial(excerpts.names, model.table.cols)
+    )
     left, bottom = (0.45 + _CHARACTER * max(map(len, texts)) for _, texts in (row_ticks, col_ticks))
     figure, grid = canvas.panels(
         figure, (canvas.WIDTH, 3.9 + bottom), (1, 3), margins=(left, bottom, 0.2, 0.8), gap=0.18
@@ -68,7 +71,9 @@ def heatmaps(model: Model, rows: Any = None, columns: Any = None, *, figure: Fig
         axes.set_xticks(*col_ticks, rotation=90)
         axes.set_yticks(*(row_ticks if axes is grid[0] else [[]]))
         axes.spines[:].set(visible=True, color=canvas.GAP)
-        canvas.describe(axes, title, across.note if axes is grid[1] else "", down.note if axes is grid[0] else "")
+        canvas.describe(
+            axes, title, across.note if axes is grid[1] else "", down.note if axes is grid[0] else ""
+        )
     _key(figure, grid[1], images[1], unit, MaxNLocator(4))
     if most > 1:
         _key(figure, grid[2], images[2], "outliers in a block", MaxNLocator(4, integer=True))
@@ -83,7 +88,9 @@ def _side(model: Model, axis: int, asked: Any) -> _Side:
     if model.kind == "ratings":
         level = (model.estimate.row_offsets, model.estimate.col_offsets)[axis]
         counts = excerpts.col_counts(model) if axis else model.row_counts
-        return _Side.of(np.argsort(-level), size, min(most, _MOST_COLS), counts, f"{noun}, highest level first")
+        return _Side.of(
+            np.argsort(-level), size, min(most, _MOST_COLS), counts, f"{noun}, highest level first"
+        )
     if axis and size > most and model.rank:
         return _Side.of(np.argsort(-model.subspace.axes[:, 0]), size, most, None, "columns, sorted by pc1")
     return _Side.of(np.arange(size), size, most, None, noun)
@@ -92,7 +99,9 @@ def _side(model: Model, axis: int, asked: Any) -> _Side:
 def _values(model: Model, rows: NDArray, cols: NDArray) -> tuple[NDArray, NDArray]:
     """The data and the estimate on the modelled scale; a table's columns are brought to one unit."""
     fitted, shape = model.estimate, (len(rows), len(cols))
-    seen = as_observations(model.scale.modelled(replace(model.table, matrix=excerpts.observed(model, rows, cols))))
+    seen = as_observations(
+        model.scale.modelled(replace(model.table, matrix=excerpts.observed(model, rows, cols)))
+    )
     data = np.full(shape, np.nan)
     i, j = excerpts.places(model.shape[0], rows), excerpts.places(model.shape[1], cols)
     data[i[seen.rows], j[seen.cols]] = seen.values
@@ -122,7 +131,9 @@ def _outlier_counts(model: Model, down: _Side, across: _Side) -> NDArray:
 
 
 def _key(figure: Any, axes: Any, image: Any, unit: str, ticks: MaxNLocator) -> None:
-    bar = figure.colorbar(image, cax=axes.inset_axes([0.0, 1.13, 1.0, 0.02]), orientation="horizontal", ticks=ticks)
+    bar = figure.colorbar(
+        image, cax=axes.inset_axes([0.05, 1.13, 0.9, 0.02]), orientation="horizontal", ticks=ticks
+    )
     bar.ax.set_title(unit, fontsize=canvas.SMALL, pad=3, y=1)
     bar.ax.tick_params(labelsize=canvas.SMALL - 1, length=2, pad=1)
     bar.outline.set_visible(False)

@@ -69,3 +69,25 @@ def label_column(model: Model, name: Any, what: str) -> Any:
         known = ", ".join(map(repr, [] if table.layout.long else table.layout.left_out)) or "none"
         raise ValueError(f"{what} names {name!r}, which is not a label column; the label columns are {known}")
     return table.frame.column(table.frame.position(name, what))
+
+
+def names(labels: Labels, positions: NDArray) -> list[str]:
+    """The labels as text; times are cut to the finest unit in use."""
+    chosen = labels.take(np.asarray(positions, np.int64))
+    if chosen.dtype.kind == "M":
+        exact = (unit for unit in ("D", "m", "s", "ms") if (chosen == chosen.astype(f"M8[{unit}]")).all())
+        return [time.replace("T", " ") for time in np.datetime_as_string(chosen, next(exact, None)).tolist()]  # type: ignore[arg-type]
+    return [str(label) for label in chosen.tolist()]
+
+
+def row_names(model: Model, rows: NDArray) -> list[str]:
+    """Rows that are merely numbered go by their first label columns, such as a date and an hour, if they can."""
+    table = model.table
+    own = names(table.rows, rows)
+    if table.layout.long or own != [str(row) for row in rows]:
+        return own
+    columns = [
+        label_column(model, name, "labels")[rows].to_list() for name in list(table.layout.left_out)[:2]
+    ]
+    joined = [" ".join(map(str, parts)) for parts in zip(*columns, strict=True)]
+    return joined if len(set(joined)) == len(rows) else own

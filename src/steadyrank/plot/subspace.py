@@ -25,12 +25,14 @@ def spectrum(model: Model, *, figure: FigureBase | None = None) -> Any:
     if model.rank:
         steps = np.repeat(numbers, 2) + np.tile([-0.4, 0.4], len(shares))
         # One outline: a patch for each bar is slow at rank 100.
-        axes.stairs(np.column_stack([shares, 0 * shares]).ravel()[:-1], steps, fill=True, color=canvas.ESTIMATE)
+        axes.stairs(
+            np.column_stack([shares, 0 * shares]).ravel()[:-1], steps, fill=True, color=canvas.ESTIMATE
+        )
         axes.plot(numbers, shares.cumsum(), ".-", color=canvas.OBSERVED, lw=0.8, ms=4, label="running total")
         axes.legend(frameon=False, fontsize=canvas.SMALL, loc="center right")
     axes.set(xlim=(0.3, max(len(shares), 1) + 0.7), ylim=(0, None if model.rank else 1))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if shares.sum() > 0.05 else None))
     canvas.describe(axes, f"Rank {model.rank} explains {shares.sum():.0%} of the variance", "component")
     return figure
 
@@ -50,11 +52,11 @@ def outlier_map(model: Model, found: dict[str, NDArray], figure: FigureBase | No
     worst = excerpts.highest(scores, _WORST)
     rows = np.union1d(canvas.spread(len(scores), _POINTS), worst)
     strange = scores[rows] > _STRANGE
-    for chosen, colour in ((rows[~strange], canvas.ESTIMATE), (rows[strange], canvas.OUTLIER)):
-        axes.plot(x[chosen], y[chosen], ".", color=colour, ms=4, mew=0, alpha=0.6)
+    for chosen, colour, size in ((rows[~strange], canvas.ESTIMATE, 4), (rows[strange], canvas.OUTLIER, 6)):
+        axes.plot(x[chosen], y[chosen], ".", color=colour, ms=size, mew=0, alpha=0.7)
     axes.margins(0.08)
     named = worst[:_NAMED][scores[worst[:_NAMED]] > _STRANGE]
-    _name_points(axes, x[named], y[named], canvas.names(model.table.rows, named))
+    _name_points(axes, x[named], y[named], excerpts.row_names(model, named))
     title = f"{np.count_nonzero(scores > _STRANGE):,} of {len(scores):,} rows score above {_STRANGE:g}"
     canvas.describe(axes, title, "distance within the subspace", "distance to the subspace")
     return figure
@@ -88,7 +90,7 @@ def components(
     for bar, k in zip(bars, picked, strict=True):
         weights = model.subspace.axes[:, k]
         heaviest = excerpts.highest(np.abs(weights), _LOADINGS)[::-1]
-        labels = [canvas.literal(name) for name in canvas.names(model.table.cols, heaviest)]
+        labels = [canvas.literal(name) for name in excerpts.names(model.table.cols, heaviest)]
         bar.barh(np.arange(len(heaviest)), weights[heaviest], color=canvas.ESTIMATE, tick_label=labels)
         bar.locator_params(axis="x", nbins=2)
         canvas.describe(bar, f"pc{k + 1}", "loading")

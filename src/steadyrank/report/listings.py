@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from steadyrank.automatic.model import Model
 from steadyrank.plot import excerpts
-from steadyrank.plot.canvas import names
+from steadyrank.plot.excerpts import names
 from steadyrank.tables.labels import as_label_array
 
 LINES = 15

@@ -1,0 +1,73 @@
+"""What both transformers share: scikit-learn's conventions for input, seeds and tags."""
+
+from numbers import Integral
+from typing import Any, ClassVar
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import scipy.sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from steadyrank.matrices import Absent, Matrix, as_matrix
+from steadyrank.observations import Observations, as_real
+
+
+class RowTransformer(TransformerMixin, BaseEstimator):
+    """Takes gaps, masks and sparse matrices, and keeps float32."""
+
+    absent: Absent
+    random_state: Any
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "absent": [StrOptions({"zero", "missing"})],
+        "random_state": ["random_state"],
+    }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _read(self, X: Any, *, fitting: bool) -> Matrix:
+        """`validate_data` alone would drop a mask, sum repeated cells and read dates as numbers."""
+        if fitting:
+            self._validate_params()
+        else:
+            check_is_fitted(self)
+        if scipy.sparse.issparse(X):
+            validate_data(self, X, reset=fitting, skip_check_array=True)
+            if X.nnz or X.ndim != 2:
+                return as_matrix(X, self.absent)
+            return (
+                np.zeros(X.shape, X.dtype) * 1.0
+                if self.absent == "zero"
+                else Observations([], [], [], X.shape)
+            )
+        _refuse_other_columns(X)
+        X = as_real(X, "X") if np.ma.isMaskedArray(X) else X
+        return validate_data(
+            self, X, reset=fitting, dtype=[np.float64, np.float32], ensure_all_finite="allow-nan"
+        )
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+
+def value_type(matrix: Matrix) -> np.dtype:
+    return (matrix.values if isinstance(matrix, Observations) else matrix).dtype
+
+
+def _refuse_other_columns(X: Any) -> None:
+    if not nw.dependencies.is_into_dataframe(X):
+        return
+    for name, dtype in nw.from_native(X, eager_only=True).schema.items():
+        if dtype.is_temporal() or dtype in (nw.String, nw.Categorical, nw.Enum):
+            raise TypeError(
+                f"column {name!r} holds {type(dtype).__name__} values, not numbers; select the numeric "
+                "columns with a ColumnTransformer, or use steadyrank.fit, which leaves the others in place"
+            )

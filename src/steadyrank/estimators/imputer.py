@@ -1,0 +1,153 @@
+"""Fill gaps, and replace outliers, inside a pipeline."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from steadyrank.automatic.fit import fit
+from steadyrank.automatic.model import Model
+from steadyrank.automatic.review import FALSE_ALARM
+from steadyrank.automatic.scale import Bounds
+from steadyrank.estimate import Kind
+from steadyrank.estimators.base import RowTransformer
+from steadyrank.matrices import Absent
+from steadyrank.observations import Observations
+
+
+def completed(model: Model, false_alarm: float | None) -> NDArray:
+    """The model's data, filled; with a `false_alarm` rate, cleaned too. Columns never observed hold 0."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "nothing was observed in column")
+        values = model.impute() if false_alarm is None else model.clean(false_alarm)
+    values[:, ~model.known_cols] = np.nan_to_num(values[:, ~model.known_cols])
+    return values
+
+
+class RobustImputer(OneToOneFeatureMixin, RowTransformer):
+    """Fill gaps from a robust low-rank model. Each new row is solved by itself, and resists its own outliers.
+
+    Parameters
+    ----------
+    replace_outliers : bool, default=False
+        Also replace outlying cells by their estimates. All other observed values come back unchanged.
+    false_alarm : float, default=1e-4
+        The chance that a clean cell is taken for an outlier.
+    missing_values : float, default=nan
+        A code, such as -200, that marks a gap. NaN and masked cells always do.
+    keep_empty_features : bool, default=False
+        Fill the columns that `fit` never observed with 0, instead of dropping them with a warning.
+    method, kind, rank, log, bounds
+        As in `steadyrank.fit`. `log` takes True or a list of columns, by name or position.
+    absent : {"zero", "missing"}, default="zero"
+        What the cells that a sparse matrix does not store are. The output is dense either way.
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    model_ : steadyrank.Model
+        The fitted model, by position. It holds a copy of the training data.
+    n_features_in_, feature_names_in_
+        As everywhere in scikit-learn.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = RowTransformer._parameter_constraints | {
+        "replace_outliers": ["boolean"],
+        "false_alarm": [Interval(Real, 0, 1, closed="neither")],
+        "missing_values": [Real],
+        "keep_empty_features": ["boolean"],
+        "method": [StrOptions({"auto", "convex"})],
+        "kind": [StrOptions({"table", "ratings"}), None],
+        "rank": [Interval(Integral, 1, None, closed="left"), None],
+        "log": ["boolean", "array-like"],
+        "bounds": ["array-like", None],
+    }
+
+    def __init__(
+        self,
+        *,
+        replace_outliers: bool = False,
+        false_alarm: float = FALSE_ALARM,
+        missing_values: float = np.nan,
+        keep_empty_features: bool = False,
+        method: Literal["auto", "convex"] = "auto",
+        kind: Kind | None = None,
+        rank: int | None = None,
+        log: Any = False,
+        bounds: Bounds | None = None,
+        absent: Absent = "zero",
+        random_state: Any = 0,
+    ) -> None:
+        self.replace_outliers = replace_outliers
+        self.false_alarm = false_alarm
+        self.missing_values = missing_values
+        self.keep_empty_features = keep_empty_features
+        self.method = method
+        self.kind = kind
+        self.rank = rank
+        self.log = log
+        self.bounds = bounds
+        self.absent = absent
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the model. `y` is ignored."""
+        self.model_ = fit(
+            self._read(X, fitting=True),
+            method=self.method,
+            kind=self.kind,
+            missing=[] if np.isnan(self.missing_values) else [self.missing_values],
+            log=self._logged(),
+            bounds=self.bounds,
+            rank=self.rank,
+            seed=self._seed(),
+            progress=False,
+        )
+        if not self._kept.all():
+            names = super().get_feature_names_out()[~self._kept].tolist()
+            warnings.warn(
+                f"nothing was observed in the features {names}, so they are dropped; "
+                "keep_empty_features=True fills them with 0",
+                stacklevel=2,
+            )
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> NDArray:
+        """Fit, and return `X` completed from the rows that the fit has solved already."""
+        return self._output(self._completed(self.fit(X).model_))
+
+    def transform(self, X: Any) -> NDArray:
+        """`X` completed. A row's result does not depend on the other rows."""
+        X = self._read(X, fitting=False)
+        if self.replace_outliers or isinstance(X, Observations) or self.model_.missing:
+            return self._output(self._completed(self.model_.fold_in(X)))
+        values, gapped = X.copy(), np.isnan(X).any(axis=1)
+        if gapped.any():
+            values[gapped] = self._completed(self.model_.fold_in(X[gapped]))
+        return self._output(values)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray:
+        """The input's names, without those of dropped features."""
+        return super().get_feature_names_out(input_features)[self._kept]
+
+    @property
+    def _kept(self) -> NDArray:
+        return self.model_.known_cols | self.keep_empty_features
+
+    def _completed(self, model: Model) -> NDArray:
+        return completed(model, self.false_alarm if self.replace_outliers else None)
+
+    def _output(self, values: NDArray) -> NDArray:
+        return values if self._kept.all() else values[:, self._kept]
+
+    def _logged(self) -> Any:
+        if np.ndim(self.log) == 0:
+            return self.log
+        positions = {name: position for position, name in enumerate(getattr(self, "feature_names_in_", []))}
+        if unknown := [name for name in self.log if isinstance(name, str) and name not in positions]:
+            raise ValueError(f"log names {unknown[0]!r}, which is not a feature")
+        return [positions.get(name, name) for name in self.log]

@@ -1,0 +1,179 @@
+"""Principal components that gaps and outliers do not move."""
+
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.extmath import randomized_svd
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from steadyrank.automatic.components import Subspace
+from steadyrank.automatic.fit import fit
+from steadyrank.automatic.model import Model
+from steadyrank.automatic.review import FALSE_ALARM
+from steadyrank.estimators.base import RowTransformer, value_type
+from steadyrank.estimators.formulations import EXACT, decompose
+from steadyrank.estimators.imputer import completed
+from steadyrank.matrices import Absent, Matrix
+
+_TAKEN_BY = {"sparse_penalty": EXACT, "noise": ("stable_pcp", "outlier_pursuit")}
+
+
+class RobustPCA(ClassNamePrefixFeaturesOutMixin, RowTransformer):
+    """The principal components of the low-rank part of data with gaps and outliers.
+
+    Like scikit-learn's `PCA` it centres the columns and does not scale them.
+
+    Parameters
+    ----------
+    n_components : int or None, default=None
+        None keeps as many as the rank found, and at least one. If you ask for more than that rank, the
+        components are those of the data with its gaps filled and its outliers replaced.
+    formulation : {"auto", "convex", "pcp", "stable_pcp", "sqrt_pcp", "outlier_pursuit"}, default="auto"
+        The first two are the methods of `steadyrank.fit`. The others are the exact calls of those names,
+        on the data less its column medians; Outlier Pursuit looks for outlying rows.
+    sparse_penalty : float or None, default=None
+        For the exact formulations: the weight of the outliers.
+    noise : float or None, default=None
+        For "stable_pcp", which needs it, and "outlier_pursuit": the Frobenius norm of the noise.
+    absent : {"zero", "missing"}, default="zero"
+        What the cells that a sparse matrix does not store are.
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features_in_)
+        Orthonormal, by falling variance.
+    mean_, explained_variance_, explained_variance_ratio_, n_components_
+        As in `PCA`. The ratio's total includes the noise, but not the outliers.
+    model_ : steadyrank.Model
+        The fitted model, by position. It holds a copy of the training data.
+    solution_ : steadyrank.Solution or None
+        An exact formulation's decomposition, with its certificate.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = RowTransformer._parameter_constraints | {
+        "n_components": [Interval(Integral, 1, None, closed="left"), None],
+        "formulation": [StrOptions({"auto", "convex", *EXACT})],
+        "sparse_penalty": [Interval(Real, 0, None, closed="neither"), None],
+        "noise": [Interval(Real, 0, None, closed="left"), None],
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        formulation: str = "auto",
+        sparse_penalty: float | None = None,
+        noise: float | None = None,
+        absent: Absent = "zero",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.formulation = formulation
+        self.sparse_penalty = sparse_penalty
+        self.noise = noise
+        self.absent = absent
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the components. `y` is ignored."""
+        self._fit(self._read(X, fitting=True))
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> NDArray:
+        """`fit(X).transform(X)`."""
+        self._fit(matrix := self._read(X, fitting=True))
+        # The automatic fit ends by solving each row as a new one.
+        return self._coordinates(self.model_ if self.formulation == "auto" else self.model_.fold_in(matrix))
+
+    def transform(self, X: Any) -> NDArray:
+        """The coordinates of each row, solved by itself from the cells it has, resisting its outliers."""
+        matrix = self._read(X, fitting=False)
+        return self._coordinates(self.model_.fold_in(matrix))
+
+    def inverse_transform(self, X: Any) -> NDArray:
+        """The rows that have these coordinates: `X @ components_ + mean_`."""
+        check_is_fitted(self)
+        X = check_array(X, dtype=[np.float64, np.float32])
+        if X.shape[1] != self.n_components_:
+            raise ValueError(f"X has {X.shape[1]} columns, but there are {self.n_components_} components")
+        return (X @ self.components_ + self.mean_).astype(X.dtype, copy=False)
+
+    def score_samples(self, X: Any) -> NDArray:
+        """Minus `Model.row_scores`: lower is stranger, and most ordinary rows lie above -3."""
+        matrix = self._read(X, fitting=False)
+        return -self.model_.fold_in(matrix).row_scores()
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def _fit(self, matrix: Matrix) -> None:
+        options, seed = self._options(), self._seed()
+        if (self.n_components or 1) > min(matrix.shape):
+            raise ValueError(
+                f"n_components={self.n_components} must be at most the smaller of "
+                f"n_samples={matrix.shape[0]} and n_features={matrix.shape[1]}"
+            )
+        if self.formulation in EXACT:
+            model, solution, ordinary = decompose(matrix, self.formulation, **options)
+        else:
+            method: Any = self.formulation
+            model, solution = fit(matrix, method=method, kind="table", seed=seed, progress=False), None
+            ordinary = model.row_counts > 0
+        self.model_, self.solution_ = model, solution
+        self.n_components_ = count = self.n_components or max(model.rank, 1)
+        found = (
+            self._of_estimate(model, ordinary)
+            if count <= model.rank
+            else self._of_cleaned(model, count, seed)
+        )
+        mean, axes, variances, total = found
+        dtype = value_type(matrix)
+        self.mean_, self.components_ = mean.astype(dtype), axes[:count].astype(dtype)
+        self.explained_variance_ = variances[:count]
+        self.explained_variance_ratio_ = variances[:count] / (total or 1.0)
+
+    def _options(self) -> dict[str, float]:
+        options = {name: value for name in _TAKEN_BY if (value := getattr(self, name)) is not None}
+        for name in options:
+            if self.formulation not in _TAKEN_BY[name]:
+                raise ValueError(
+                    f"{name} applies to {', '.join(_TAKEN_BY[name])}, not to {self.formulation!r}"
+                )
+        if self.formulation == "stable_pcp" and self.noise is None:
+            raise ValueError("formulation='stable_pcp' needs noise; 'sqrt_pcp' needs no noise level")
+        return options
+
+    def _of_estimate(self, model: Model, ordinary: NDArray) -> tuple[NDArray, NDArray, NDArray, float]:
+        """The model's own axes are in column units, and these in the data's."""
+        fitted, units = model.estimate, model.estimate.col_units
+        loadings = fitted.col_factors * units[:, None]
+        scaled = replace(fitted, col_factors=loadings, col_noise=fitted.col_noise * units**2)
+        self._subspace = found = Subspace.of(scaled, ordinary, model.known_cols)
+        return (
+            fitted.col_offsets + loadings @ found.centre,
+            found.axes.T,
+            found.variances,
+            found.total_variance,
+        )
+
+    def _of_cleaned(self, model: Model, count: int, seed: int) -> tuple[NDArray, NDArray, NDArray, float]:
+        values = completed(model, FALSE_ALARM).astype(np.float64, copy=False)
+        mean, scale = values.mean(axis=0), max(len(values) - 1, 1)
+        values -= mean
+        _, sizes, axes = randomized_svd(values, count, random_state=seed)
+        axes *= np.sign(axes[np.arange(count), np.abs(axes).argmax(axis=1)])[:, None]
+        return mean, axes, sizes**2 / scale, float(np.vdot(values, values)) / scale
+
+    def _coordinates(self, model: Model) -> NDArray:
+        if self.n_components_ <= model.rank:
+            found = self._subspace.coordinates(model.estimate.row_factors)[:, : self.n_components_]
+        else:
+            found = (completed(model, FALSE_ALARM) - self.mean_) @ self.components_.T
+        return found.astype(value_type(model.table.matrix))
