@@ -15,10 +15,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.blocks.base import Field, Piece
+from steadyrank.blocks.base import Block, Field, Piece
 from steadyrank.box import move_inside
 from steadyrank.dual import norm_bound
-from steadyrank.losses.outliers import Split
 from steadyrank.problem import Problem, State
 from steadyrank.spectral import Factors, add_constant, factor_svd
 
@@ -35,6 +34,8 @@ class Certificate(NamedTuple):
     proven: bool
     """False if `gap` is only an estimate, known to be above the tolerance."""
     softness: float
+    resolution: float = 0.0
+    """Residuals within the noise part at this softness cannot be told from the solver's own error."""
 
 
 class _Sums(NamedTuple):
@@ -80,28 +81,36 @@ def certify(problem: Problem, state: State, insist: bool) -> Certificate:
     wanted = _largest_allowed(gap_given, problem.tol, unit_norm)
     if gap_given(1e100) <= problem.tol:
         norm, proven = 1e100, True
-    elif wanted > 0 or insist:
+    else:
         margin = max(wanted / unit_norm - 1, problem.tol) if unit_norm else problem.tol
         norm, proven = norm_bound(state.dual, wanted, margin, insist)
-    else:
-        norm, proven = unit_norm, False
-    return Certificate(factors, float(tamed + sums.far_cost), float(gap_given(norm)), proven, softness)
+    gap = float(gap_given(norm))
+    final = insist or (proven and gap <= problem.tol)
+    resolution = _resolution(problem, factors, dual_cells, softness) if final else 0.0
+    return Certificate(factors, float(tamed + sums.far_cost), gap, proven, softness, resolution)
 
 
-def split_residual(problem: Problem, factors: Factors, guess: float) -> tuple[Callable[[Piece], NDArray], Split, float]:
-    """The matrix's entries by piece, the best split of its residual, and the softness of that split."""
-    block = problem.block
+def fields(block: Block, factors: Factors) -> tuple[Field, Field]:
+    """The matrix's entries and its residual, in double precision."""
     left, right = (block.prepare(factor, np.dtype(float)) for factor in (factors.scaled_left(), factors.right))
+    return lambda piece: piece.sample(left, right), lambda piece: block.residual(piece, piece.sample(left, right))
 
-    def fitted(piece: Piece) -> NDArray:
-        return piece.sample(left, right)
 
-    residual: Field = lambda piece: block.residual(piece, fitted(piece))  # noqa: E731
-    return fitted, *problem.loss.split(block, residual, 0.0, guess)
+def _resolution(problem: Problem, factors: Factors, dual_cells: NDArray, softness: float) -> float:
+    if problem.loss.fixed_softness:
+        return 0.0
+    _, residual = fields(problem.block, factors)
+
+    def misfit(piece: Piece) -> NDArray:
+        return residual(piece) - softness * dual_cells[piece.index] if softness else residual(piece)
+
+    reach = problem.loss.outliers.inlier_reach(problem.block, misfit, lambda piece: dual_cells[piece.index])
+    return max(2 * reach, 1e-10 * problem.natural_softness())
 
 
 def _sums(problem: Problem, factors: Factors, dual_cells: NDArray, guess: float) -> tuple[_Sums, float]:
-    fitted, split, softness = split_residual(problem, factors, guess)
+    fitted, residuals = fields(problem.block, factors)
+    split, softness = problem.loss.split(problem.block, residuals, 0.0, guess)
 
     def sums(piece: Piece) -> NDArray:
         estimate, dual = fitted(piece), dual_cells[piece.index].astype(float, copy=False)

@@ -1,12 +1,15 @@
 """A dual matrix, and an upper bound on its spectral norm."""
 
 from collections.abc import Iterator
+from itertools import islice
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.blocks.base import Block
+from steadyrank.kernels.lanczos import mass_above
 
 _PROBES = 16
 _UNLUCKY = 0.58  # a chi-squared variable with _PROBES degrees of freedom is below this once in 10^9 draws
@@ -45,18 +48,24 @@ def norm_bound(dual: Dual, wanted: float, margin: float, insist: bool) -> tuple[
     if width <= min(_PROBES * likely_steps / 2, _MAX_GRAM_SIDE):
         return rounding * _exact_norm(dual, width, cells.dtype), True
 
+    # Lanczos values approach the norm from below, so they alone prove nothing. But Gaussian start vectors
+    # have a chi-squared mass in the top eigenvector: where less than that is left above a level, it is below.
     start = np.random.default_rng(_PROBES).standard_normal((width, _PROBES)).astype(cells.dtype)
-    test = _EigenvalueTest(start, np.array([(wanted / rounding) ** 2]))
-    steps: list[tuple[NDArray, NDArray]] = []
-    for step in _lanczos(dual, start):
-        steps.append(step)
-        test.advance(*step)
-        if test.proven[0] or len(steps) == _MAX_STEPS:
+    masses, level = np.square(start, dtype=float).sum(axis=0), (wanted / rounding) ** 2
+    alphas, betas = np.empty((2, _MAX_STEPS, _PROBES))
+    patience = max(min(3 * likely_steps, 300), 30) if insist else 8
+    for steps, (alpha, beta) in enumerate(islice(_lanczos(dual, start), _MAX_STEPS), 1):
+        alphas[steps - 1], betas[steps - 1] = alpha, beta
+        mass = mass_above(level, alphas[:steps], betas[:steps], masses)
+        if (mass < _UNLUCKY and steps >= 8) or (mass == np.inf and steps >= patience):
             break
-        if test.refuted[0] and len(steps) >= (max(min(3 * likely_steps, 300), 30) if insist else 8):
-            break
-    trusted = bool(test.proven[0] or insist)
-    return rounding * _tightest(start, steps, proven=trusted), trusted
+    proven = bool(mass < _UNLUCKY or insist)
+    low, high = 1e-150, level if mass < _UNLUCKY else 1e150
+    for _ in range(56):
+        middle = sqrt(low * high)
+        below = mass_above(middle, alphas[:steps], betas[:steps], masses) < (_UNLUCKY if proven else np.inf)
+        low, high = (low, middle) if below else (middle, high)
+    return rounding * sqrt(high), proven
 
 
 def _exact_norm(dual: Dual, width: int, dtype: np.dtype) -> float:
@@ -75,48 +84,5 @@ def _lanczos(dual: Dual, start: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
         alpha = np.einsum("ij,ij->j", vector, image)
         image -= alpha * vector
         beta = np.sqrt(np.einsum("ij,ij->j", image, image)) + np.finfo(start.dtype).tiny
-        yield alpha.astype(float), beta.astype(float)
+        yield alpha, beta
         previous, vector = vector, image / beta
-
-
-class _EigenvalueTest:
-    """Decides whether the largest eigenvalue lies below each of `levels`.
-
-    Lanczos values approach it from below, so they alone prove nothing. But at a level above them all,
-    1 / sum of the squared Lanczos polynomials bounds the share of the start vector that lies in
-    eigenvectors above that level (Chebyshev, Markov and Stieltjes). Gaussian start vectors have a
-    chi-squared share in the top eigenvector; when the bound is implausibly small, none is up there.
-    """
-
-    def __init__(self, start: NDArray, levels: NDArray) -> None:
-        self.mass, self.levels = np.einsum("ij,ij->j", start, start, dtype=float), levels[:, None]
-        self.polynomial, self.behind = np.ones((len(levels), _PROBES)), np.zeros((len(levels), _PROBES))
-        self.squares = np.ones((len(levels), _PROBES))
-        self.refuted = np.zeros(len(levels), bool)
-
-    def advance(self, alpha: NDArray, beta: NDArray) -> None:
-        ahead = (self.levels - alpha) * self.polynomial - self.behind
-        settled = self.squares > 1e30  # frozen, to avoid overflow
-        self.refuted |= ((ahead <= 0) & ~settled).any(axis=1)
-        ahead = np.where(settled, 0, ahead.clip(0, 1e16 * beta) / beta)
-        self.polynomial, self.behind = ahead, beta * self.polynomial
-        self.squares += ahead**2
-
-    @property
-    def proven(self) -> NDArray:
-        return ~self.refuted & ((self.mass / self.squares).sum(axis=1) < _UNLUCKY)
-
-
-def _tightest(start: NDArray, steps: list[tuple[NDArray, NDArray]], proven: bool) -> float:
-    """The least norm that the steps prove, or else the least that they do not refute."""
-    low, high = 0.0, 4 * max(float((alpha + 2 * beta).max()) for alpha, beta in steps) + 1e-300
-    for _ in range(3 if start.dtype == np.float32 else 5):
-        levels = np.linspace(low, high, 129)
-        test = _EigenvalueTest(start, levels)
-        for step in steps:
-            test.advance(*step)
-        passed = test.proven if proven else ~test.refuted
-        if not passed.any():
-            return np.inf
-        low, high = levels[max(passed.argmax() - 1, 0)], levels[passed.argmax()]
-    return float(np.sqrt(high))

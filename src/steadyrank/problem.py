@@ -56,6 +56,8 @@ class State(NamedTuple):
     """The loss's softness at this iterate, as a starting point for whoever needs it exactly."""
     estimate: float
     """A cheap guess at the relative gap, good to a factor that changes slowly."""
+    sensitivity: float = 0.0
+    """How much the gap would rise per unit of relative error in the matrix."""
     refining: bool = False
     """The data looks exactly low-rank plus sparse, and the iterate is still closing in on it."""
     blocked: bool = False

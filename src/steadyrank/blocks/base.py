@@ -74,6 +74,12 @@ class Block(ABC):
         """The observations of the whole matrix."""
         return int(self.sum_over_cells(lambda piece: np.count_nonzero(~np.isnan(self.values[piece.index]))))
 
+    @cached_property
+    def extent(self) -> float:
+        """The largest size of a value."""
+        sizes = self.map(lambda piece: np.fmax.reduce(np.abs(self.values[piece.index]), axis=None, initial=0))
+        return self.largest(float(max(sizes)))
+
     def cells_per(self, line: Line) -> float:
         return self.count / (self.height if line == "rows" else self.shape[1])
 

@@ -1,6 +1,7 @@
 """A block that is a 2-D array in this process's memory, with NaN in the gaps."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
@@ -26,6 +27,10 @@ class DenseBlock(Block):
         edges = np.unique(np.linspace(0, len(array), count + 1).astype(int)).tolist()
         self.pieces = [DensePiece(slice(*rows), slice(*rows)) for rows in pairwise(edges)]
 
+    @cached_property
+    def extent(self) -> float:
+        return super().extent / self.unit
+
     def astype(self, dtype: DTypeLike) -> Self:
         if self.values.dtype == dtype and self.values.flags.c_contiguous and self.unit == 1:
             return self
@@ -34,7 +39,7 @@ class DenseBlock(Block):
         return type(self)(copy)
 
     def residual(self, piece: Piece, estimate: NDArray) -> NDArray:
-        return subtract_observed(np.ascontiguousarray(self.values[piece.index]), 1 / self.unit, estimate)
+        return subtract_observed(self.values[piece.index].ravel(), 1 / self.unit, estimate.ravel()).reshape(estimate.shape)
 
     def prepare(self, factor: NDArray, dtype: np.dtype | None = None) -> NDArray:
         return np.ascontiguousarray(factor, dtype or self.dtype)

@@ -44,6 +44,7 @@ class SparseBlock(Block):
     def with_values(self, values: NDArray) -> Self:
         """The same cells holding other values, given in stored order, in their precision."""
         block = copy.copy(self)
+        block.__dict__.pop("extent", None)
         block._fill(values, self.weights, self.prices)
         return block
 

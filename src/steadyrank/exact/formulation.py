@@ -1,6 +1,7 @@
 """From a formula in the user's units to a certified `Solution`: the path that every exact call takes."""
 
 import warnings
+from contextlib import closing
 from dataclasses import dataclass, replace
 from math import sqrt
 from types import ModuleType
@@ -49,8 +50,8 @@ class Formulation:
         max_iter = solver.MAX_ITER if max_iter is None else require_count(max_iter, "max_iter")
         problem, gain = self.problem(bounds, tol)
         with serial_blas():
-            states = solver.iterate(problem, self._start(warm_start, problem))
-            certificate, history = run(problem, states, max_iter, reporter(progress))
+            with closing(solver.iterate(problem, self._start(warm_start, problem))) as states:
+                certificate, history = run(problem, states, max_iter, reporter(progress))
             factors = self._to_user(certificate.factors)
         to_user = self.layout.unit * gain / self.count
         solution = Solution(
@@ -62,7 +63,7 @@ class Formulation:
             converged=certificate.gap <= tol,
             history=[record._replace(objective=record.objective * to_user) for record in history],
             penalty=self.penalty,
-            _outlying=OutlyingPart(problem, self.layout, certificate, self.norm_weights),
+            _outlying=OutlyingPart(self.layout.detached, problem.loss.outliers, certificate, self.norm_weights),
         )
         if not solution.converged:
             capped = self.max_rank is not None and solution.rank >= self.max_rank

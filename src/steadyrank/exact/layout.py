@@ -1,6 +1,7 @@
 """Put the user's data into the block that suits it, in the orientation and units that solvers expect."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from math import frexp, sqrt
 
 import numpy as np
@@ -27,6 +28,13 @@ class Layout:
     scale: float
     """The median size of the block's non-zero values."""
     from_array: bool
+
+    @cached_property
+    def detached(self) -> "Layout":
+        """The layout with data of its own, so that a result stays right if the caller's array changes."""
+        if not isinstance(self.block, DenseBlock):
+            return self
+        return replace(self, block=DenseBlock(self.block.values.copy(order="K"), self.block.unit))
 
 
 def lay_out(

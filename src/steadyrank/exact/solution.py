@@ -55,7 +55,7 @@ class Solution:
 
     def low_rank(self) -> NDArray:
         """The whole matrix, in float32 if the data was."""
-        (height, width), dtype = self.shape, self._outlying.problem.block.dtype
+        (height, width), dtype = self.shape, self._outlying.layout.block.dtype
         what = f"the dense {height:,} x {width:,} matrix"
         require_memory(height * width * dtype.itemsize, what, "use predict(rows, cols) or the factors U, s and Vt")
         return (self.U * self.s).astype(dtype, copy=False) @ self.Vt.astype(dtype, copy=False)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from math import inf, log, nan
+from math import log, nan
 from typing import NamedTuple
 
 from steadyrank.certificate import Certificate, certify
@@ -23,17 +23,17 @@ class Record(NamedTuple):
 
 def run(problem: Problem, states: Iterator[State], max_iter: int, report: Reporter) -> tuple[Certificate, list[Record]]:
     started, history = time.perf_counter(), list[Record]()
-    # A certificate costs several iterations, so take one only when the solver's estimate, corrected by
-    # how far off it last was, says that it may succeed.
-    correction, checked, done = 0.7, 0, 0.0
+    # A certificate costs several iterations, so take one only when the solver's estimate says that it may
+    # succeed. A failure tightens that test, which then relaxes again in case the estimate is pessimistic.
+    worth_trying, done = problem.tol, 0.0
     for iteration, state in enumerate(states, 1):
         last = iteration >= max_iter or state.blocked
-        gap, certificate = min(correction * state.estimate, 1.0), None
-        overdue = iteration >= 2 * checked + 25
-        if last or (not state.refining and (gap <= problem.tol or overdue)):
+        gap, certificate = min(state.estimate, 1.0), None
+        worth_trying *= 1.03
+        if last or (state.estimate <= worth_trying and not state.refining):
             certificate = certify(problem, state, insist=last)
-            gap, checked = certificate.gap, iteration
-            correction = max(gap, 1.1 * problem.tol) / state.estimate if 0 < state.estimate < inf else correction
+            gap = certificate.gap
+            worth_trying = max(state.estimate, 1e-3 * problem.tol) * min(max(problem.tol / (gap + 1e-300), 0.4), 0.8)
         proven = certificate is not None and certificate.proven
         objective = nan if certificate is None else certificate.objective
         history.append(Record(iteration, time.perf_counter() - started, state.rank, objective, gap, proven))

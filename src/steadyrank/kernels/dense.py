@@ -1,4 +1,4 @@
-"""Fused elementwise passes over flat slabs of a dense matrix. NaN in the data marks a gap."""
+"""Fused elementwise passes over slabs of a dense matrix. NaN in the data marks a gap."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +10,9 @@ from steadyrank.kernels.jit import kernel
 def subtract_observed(data: NDArray, factor: float, estimate: NDArray) -> NDArray:
     """`factor * data - estimate`, with 0 in the gaps."""
     out = np.empty_like(estimate)
-    for row in range(data.shape[0]):
-        for col in range(data.shape[1]):
-            value = factor * data[row, col] - estimate[row, col]
-            out[row, col] = value if value == value else 0
+    for k in range(len(out)):
+        value = factor * data[k] - estimate[k]
+        out[k] = value if value == value else 0
     return out
 
 
@@ -29,28 +28,26 @@ def shifted_residual(data: NDArray, fitted: NDArray, twin: NDArray, dual: NDArra
 
 @kernel
 def update_twin(
-    fitted: NDArray, shifted: NDArray, noise: NDArray, twin: NDArray, dual: NDArray, steps: NDArray, target: NDArray
-) -> NDArray:
-    """Finish one ADMM step on `twin` and `dual`, and add the next matrix to be thresholded to `target`.
+    fitted: NDArray, shifted: NDArray, noise: NDArray, twin: NDArray, dual: NDArray, steps: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Finish one ADMM step on `twin` and `dual`; return the next matrix to threshold, and sums over the cells.
 
     `steps` holds the relaxation, this step, the next step, 1 / softness, and the limit on an outlier.
-    Returns the sums of |twin - fitted|, its square, the twin's squared change, dual * tamed residual, and
-    the number of cells that are no outliers with the sum of their squared |twin - fitted|.
+    The sums are the fields of `solvers.alm._Sums`.
     """
     relax, step, next_step, stiffness, limit = steps[0], steps[1], steps[2], steps[3], steps[4]
-    zero, one = fitted.dtype.type(0), fitted.dtype.type(1)
-    apart = moved = cost = inliers = inlier_misfit = zero
+    zero, one, target = fitted.dtype.type(0), fitted.dtype.type(1), np.empty_like(fitted)
+    slack = moved = cost = inliers = inlier_misfit = zero
     for k in range(len(twin)):
         new_dual = stiffness * noise[k]
         change = relax * (fitted[k] - twin[k]) + step * (new_dual - dual[k])
         new_twin = twin[k] + change
-        twin[k], dual[k] = new_twin, new_dual
-        target[k] += new_twin + next_step * new_dual
+        twin[k], dual[k], target[k] = new_twin, new_dual, new_twin + next_step * new_dual
         distance = abs(new_twin - fitted[k])
-        apart += distance
+        slack += abs(new_dual) * distance
         moved += change * change
         cost += abs(new_dual) * min(abs(shifted[k] - step * new_dual), limit)
         inlier = one if (shifted[k] == noise[k]) & (noise[k] != 0) else zero
         inliers += inlier
         inlier_misfit += inlier * distance * distance
-    return np.array([apart, moved, cost, inliers, inlier_misfit], np.float64)
+    return target, np.array([slack, moved, cost, inliers, inlier_misfit], np.float64)

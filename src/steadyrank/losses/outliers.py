@@ -15,6 +15,7 @@ from steadyrank.blocks.base import Block, Field, Line, Piece
 
 PieceMap = Callable[[Piece, NDArray], NDArray]
 _TINY = 1e-300
+_STRICTLY = 0.999
 
 
 class Split(NamedTuple):
@@ -36,6 +37,9 @@ class OutlierCost(Protocol):
 
     def conjugate(self, block: Block, dual: Field) -> tuple[float, float]:
         """The factor by which `dual` exceeds the conjugate's domain, and a bound on the conjugate there."""
+
+    def inlier_reach(self, block: Block, field: Field, dual: Field) -> float:
+        """The least softness at which `field` has no outliers wherever `dual` is strictly below the price."""
 
     def cell_price(self, block: Block) -> float:
         """The typical slope that one outlying cell feels."""
@@ -99,6 +103,15 @@ class CellCost:
         if self.bound == np.inf:
             return block.largest(max(block.map(overshoot))), 0.0
         return 0.0, self.bound * block.sum_over_cells(excess)
+
+    def inlier_reach(self, block: Block, field: Field, dual: Field) -> float:
+        def reach(piece: Piece) -> float:
+            prices, cells = 1.0 if piece.prices is None else piece.prices, field(piece)
+            slopes = dual(piece) / (_STRICTLY * prices)
+            cells *= (self.low < slopes) & (slopes < self.high)
+            return max(cells.max(initial=0) / self.high, cells.min(initial=0) / self.low)
+
+        return block.largest(float(max(block.map(reach))))
 
     def cell_price(self, block: Block) -> float:
         return (self.high - self.low) / 2
@@ -171,6 +184,10 @@ class LineCost:
             lambda piece: (np.abs(dual(piece)) - piece.spread(inside, self.line) * clipped(levels)(piece)).sum()
         )
         return 0.0, self.bound * distance
+
+    def inlier_reach(self, block: Block, field: Field, dual: Field) -> float:
+        inlying = self._norms(block, dual) < _STRICTLY * self.price
+        return block.largest(self._norms(block, field)[inlying].max(initial=0)) / self.price
 
     def cell_price(self, block: Block) -> float:
         return self.price / float(np.sqrt(block.cells_per(self.line)))

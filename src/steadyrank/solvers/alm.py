@@ -2,29 +2,52 @@
 
 The low-rank matrix has a twin that carries the loss, and another for the box if there is one. Each
 iteration is one sweep over the data, which updates the twins and multiplies by a basis, and then a
-thresholded SVD within that basis.
+thresholded SVD within that basis. The twins never hold the outliers, so their size costs no precision.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.blocks.base import Block, Piece
+from steadyrank.box import least_product
 from steadyrank.certificate import OUTLIER_LIMIT
 from steadyrank.dual import Dual
 from steadyrank.kernels.dense import shifted_residual, update_twin
 from steadyrank.losses.outliers import PieceMap
 from steadyrank.problem import Problem, State
-from steadyrank.solvers.pace import Refinement, working_dtype
+from steadyrank.solvers.pace import Refinement, in_enough_precision
 from steadyrank.spectral import Factors, factor_svd, orthonormal, whitener
 
 MAX_ITER = 5000
-import os
-T = dict(RELAX=1.5, START=3.0, STRIDE=1.6, BAL=1.0, EARLY=1.0, GAIN=0.5, BAND=1.5, EXACT=30.0)
-T.update(eval(os.environ.get("ALM", "{}")))
+_RELAXATION = 1.6
+_FASTEST_FALL, _FASTEST_RISE = 1.6, 1.1
+
+
+def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
+    return in_enough_precision(_iterate, problem, start)
+
+
+def _iterate(problem: Problem, start: Factors | None, dtype: type) -> Iterator[State]:
+    solver = _Solver(problem, start or Factors.zero(problem.block.shape), dtype)
+    while True:
+        yield solver.sweep()
+        solver.threshold()
+
+
+class _Sums(NamedTuple):
+    slack: float
+    """|dual| times the twin's distance from the low-rank matrix."""
+    moved: float
+    """The twin's squared change."""
+    cost: float
+    """|dual| times the tamed residual: roughly the loss."""
+    inliers: float
+    inlier_misfit: float
 
 
 class _Twin:
@@ -33,103 +56,117 @@ class _Twin:
     def __init__(self, block: Block) -> None:
         self.matrix, self.dual = np.zeros(block.shape, block.dtype), np.zeros(block.shape, block.dtype)
 
-    def widen(self) -> None:
-        self.matrix = self.matrix.astype(float)
-        self.dual = self.dual.astype(float)
-
     def shifted(self, piece: Piece, data: NDArray, fitted: NDArray, steps: NDArray) -> NDArray:
-        flat = (array.ravel() for array in (data, fitted, self.matrix[piece.index], self.dual[piece.index]))
-        return shifted_residual(*flat, steps).reshape(fitted.shape)
+        arrays = (data, fitted, self.matrix[piece.index], self.dual[piece.index])
+        return shifted_residual(*(array.ravel() for array in arrays), steps).reshape(fitted.shape)
 
-    def update(self, piece: Piece, data: NDArray, fitted: NDArray, noise: PieceMap, steps: NDArray, target: NDArray) -> NDArray:
+    def update(self, piece: Piece, data: NDArray, fitted: NDArray, noise: PieceMap, steps: NDArray) -> tuple[NDArray, NDArray]:
         shifted = self.shifted(piece, data, fitted, steps)
         arrays = (fitted, shifted, noise(piece, shifted), self.matrix[piece.index], self.dual[piece.index])
-        return update_twin(*(array.ravel() for array in arrays), steps, target.ravel())
+        target, sums = update_twin(*(array.ravel() for array in arrays), steps)
+        return target.reshape(fitted.shape), sums
 
 
-def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
-    block = problem.block.astype(working_dtype(problem))
-    (height, width), bounds = block.shape, problem.bounds
-    twins = [_Twin(block) for _ in range(2 if bounds else 1)]
-    rng = np.random.default_rng(0)
-    start = start or Factors.zero(block.shape)
-    left, right, values = block.prepare(start.scaled_left()), block.prepare(start.right), start.values
-    basis = _widened(start.right, max(start.rank + 16, min(width // 16, 64), 24), rng)
-    step = next_step = softness = T["START"] * problem.natural_softness() / (3 if problem.loss.fixed_softness else 1)
-    relax, refinement, pace = 1.0, Refinement(problem), _Pace()
-    while True:
-        def steps(softness: float) -> NDArray:
-            return np.array([relax, step, next_step, 1 / softness, OUTLIER_LIMIT * problem.scale], block.dtype)
+class _Solver:
+    def __init__(self, problem: Problem, start: Factors, dtype: type) -> None:
+        self.problem, self.block = problem, problem.block.astype(dtype)
+        self.twins = [_Twin(self.block) for _ in range(2 if problem.bounds else 1)]
+        self.left, self.right = self.block.prepare(start.scaled_left()), self.block.prepare(start.right)
+        self.values, self.rng = start.values, np.random.default_rng(0)
+        self.basis = self.widened(start.right, max(start.rank + 16, min(self.block.shape[1] // 16, 64), 24))
+        self.step = self.next_step = self.softness = self.first_step(start.rank > 0)
+        self.relaxation, self.refinement = 1.0, Refinement(problem)
+        self.iteration = 0
 
-        split, softness = problem.loss.split(
-            block,
-            lambda piece: twins[0].shifted(piece, block.values[piece.index], piece.sample(left, right), steps(step)),
-            step,
-            softness,
-            accuracy=0.5,
-        )
-        loss_steps, box_steps, working_basis = steps(softness), steps(step), block.prepare(basis)
-        image = np.empty((height, basis.shape[1]), block.dtype)
-        sums = np.zeros((len(block.pieces), 2, 5))
+    def first_step(self, warm: bool) -> float:
+        """A threshold above the spectral norm of what the first sweep takes for noise."""
+        problem, block, size = self.problem, self.block, 3 * self.problem.scale
 
-        def sweep(piece: Piece) -> NDArray:
-            fitted, own = piece.sample(left, right), sums[block.pieces.index(piece)]
-            target = np.zeros_like(fitted)
-            own[0] = twins[0].update(piece, block.values[piece.index], fitted, split.noise, loss_steps, target)
+        def sizes(piece: Piece) -> float:
+            return np.abs(block.residual(piece, piece.sample(self.left, self.right))).clip(0, size).sum()
+
+        if warm:
+            size = max(block.sum_over_cells(sizes) / block.count, 1e-6 * size)
+        price = min(problem.loss.outliers.cell_price(block), 1 / sqrt(block.cells_per("columns")))
+        return max(size / price, problem.loss.fixed_softness)
+
+    def steps(self, softness: float) -> NDArray:
+        steps = [self.relaxation, self.step, self.next_step, 1 / softness, OUTLIER_LIMIT * self.problem.scale]
+        return np.array(steps, self.block.dtype)
+
+    def sweep(self) -> State:
+        """Update the twins. On the way, multiply their sum X by the basis: `image` = X basis, and X' image."""
+        problem, block, bounds = self.problem, self.block, self.problem.bounds
+        box_steps, basis = self.steps(self.step), block.prepare(self.basis)
+
+        def shifted(piece: Piece) -> NDArray:
+            return self.twins[0].shifted(piece, block.values[piece.index], piece.sample(self.left, self.right), box_steps)
+
+        split, self.softness = problem.loss.split(block, shifted, self.step, self.softness, accuracy=0.7)
+        loss_steps, sums = self.steps(self.softness), np.zeros((block.shape[0], 2, len(_Sums._fields)))
+        self.image = np.empty((block.shape[0], basis.shape[1]), block.dtype)
+
+        def visit(piece: Piece) -> NDArray:
+            fitted, own = piece.sample(self.left, self.right), sums[piece.rows.start]
+            target, own[0] = self.twins[0].update(piece, block.values[piece.index], fitted, split.noise, loss_steps)
             if bounds:
-                own[1] = twins[1].update(piece, np.zeros_like(fitted), fitted, lambda _, cells: cells - cells.clip(-bounds[1], -bounds[0]), box_steps, target)
-            np.matmul(target, working_basis, out=image[piece.rows])
-            return np.concatenate([target.T @ image[piece.rows], image[piece.rows].T @ image[piece.rows]])
+                low, high = bounds
+                boxed, own[1] = self.twins[1].update(
+                    piece, np.zeros_like(fitted), fitted, lambda _, cells: cells - cells.clip(-high, -low), box_steps
+                )
+                target += boxed
+            image = np.matmul(target, basis, out=self.image[piece.rows])
+            return np.concatenate([target.T @ image, image.T @ image])
 
-        products = block.sum_over_cells(sweep)
-        (apart, moved, cost, inliers, misfit), (box_apart, box_moved, *_) = block.total(sums.sum(axis=0))
-        objective = values.sum() + cost + 1e-300
-        primal = problem.loss.outliers.cell_price(block) * (apart + box_apart) / objective if not problem.loss.fixed_softness else 0.0
-        if problem.loss.fixed_softness:
-            primal = (apart + box_apart) / block.count / problem.scale
-        dual_error = sqrt((moved + box_moved) / max(len(values), 1)) / step
-        refining = refinement.continues(values, inliers, misfit, block.dtype)
-        terms = [(block, twin.dual) for twin in twins]
-        box_value = partial(_box_value, block, twins[1].dual, bounds)() if bounds else 0.0
-        if os.environ.get("V"): print(len(values), basis.shape[1], f"step {step/problem.natural_softness():.3g} primal {primal:.2e} dual {dual_error:.2e} inl {inliers/block.count:.3f} mis {refinement.misfit:.1e} {refining} soft {softness/step:.3g}")
-        yield State(partial(factor_svd, left, right, block.total), len(values), Dual(terms, box_value), softness, primal + dual_error, refining)
+        self.products = block.sum_over_cells(visit)
+        loss_sums, box_sums = (_Sums(*row) for row in block.total(sums.sum(axis=0)).tolist())
+        return self.state(loss_sums, box_sums)
 
-        to_basis = whitener(products[width:])
-        projected = products[:width] @ (to_basis / len(twins))
+    def state(self, loss: _Sums, box: _Sums) -> State:
+        problem, block, rank = self.problem, self.block, len(self.values)
+        # A smooth loss forgives the twin's distance to first order. The box charges for its worst cell.
+        slack = (0.2 if problem.loss.fixed_softness else 1.0) * loss.slack + 5 * box.slack
+        self.primal_error = slack / (self.values.sum() + loss.cost + 1e-300)
+        self.dual_error = sqrt((loss.moved + box.moved) / max(rank, 1)) / self.step
+        estimate = self.primal_error + 1.5 * self.dual_error
+        self.refinement.update(self.values, loss.inliers, loss.inlier_misfit, estimate)
+        dual = Dual([(block, twin.dual) for twin in self.twins])
+        if bounds := problem.bounds:
+            push = self.twins[1].dual
+            dual = dual._replace(box_value=block.sum_over_cells(lambda piece: least_product(push[piece.index], bounds)))
+        factors = partial(factor_svd, self.left, self.right, block.total)
+        sensitivity = self.values.max(initial=0) / self.step
+        return State(factors, rank, dual, self.softness, estimate, sensitivity, self.refinement.active)
+
+    def threshold(self) -> None:
+        """The thresholded SVD of X projected on the span of `image`, then the next basis and step."""
+        width, twins = self.block.shape[1], len(self.twins)
+        to_orthonormal = whitener(self.products[width:])
+        projected = self.products[:width] @ (to_orthonormal / twins)
         squares, rotation = np.linalg.eigh(projected.T @ projected)
         kept = squares > 1e-15 * squares.max(initial=0)
         singular, rotation = np.sqrt(squares[kept][::-1]), rotation[:, kept][:, ::-1]
         basis = projected @ (rotation / singular)
-        values, _ = problem.shrink(singular, next_step / len(twins))
-        rank = len(values)
-        left, right = image, block.prepare(basis[:, :rank] @ (to_basis @ rotation[:, :rank] * values).T)
-        spare = max(8, rank // 8)
-        basis = _widened(basis, rank + (max(16, rank // 2) if rank + 2 >= len(squares) else spare), rng)
+        self.values, _ = self.problem.shrink(singular, self.next_step / twins)
+        rank = len(self.values)
+        self.left = self.image
+        self.right = self.block.prepare(basis[:, :rank] @ (to_orthonormal @ rotation[:, :rank] * self.values).T)
+        crowded = rank + 2 >= self.basis.shape[1]
+        self.basis = self.widened(basis, rank + (max(16, rank // 2) if crowded else max(8, rank // 8)))
 
-        ratio = T["BAL"] * primal * (T["EXACT"] if refining else 1) / (dual_error + 1e-300)
-        softness += next_step - step
-        step, next_step = next_step, next_step * pace.factor(ratio)
-        relax = T["RELAX"] if not refining else T["EARLY"]
+        # The usual ever-falling step ends at a feasible point that is not optimal. This one keeps the
+        # two errors level, and changes less and less, as ADMM's convergence needs.
+        self.iteration += 1
+        imbalance = self.refinement.urgency() * (self.primal_error + 1e-300) / (self.dual_error + 1e-300)
+        factor = 1.0 if 1 / 1.5 < imbalance < 1.5 else min(max(imbalance**-0.5, 1 / _FASTEST_FALL), _FASTEST_RISE)
+        self.softness += self.next_step - self.step
+        self.step, self.next_step = self.next_step, self.next_step * factor ** min(100 / self.iteration, 1)
+        self.relaxation = 1.0 if self.refinement.active else _RELAXATION
 
-
-class _Pace:
-    def factor(self, ratio: float) -> float:
-        if 1 / T["BAND"] < ratio < T["BAND"]:
-            return 1.0
-        return float(np.clip((ratio + 1e-300) ** -T["GAIN"], 1 / T["STRIDE"], 1.1))
-
-
-def _widened(basis: NDArray, size: int, rng: np.random.Generator) -> NDArray:
-    """The first `size` columns of an orthonormal basis, made up with random directions."""
-    missing = min(size, len(basis)) - basis.shape[1]
-    if missing <= 0:
-        return basis[:, :size]
-    fresh = rng.standard_normal((len(basis), missing))
-    return np.hstack([basis, orthonormal(fresh - basis @ (basis.T @ fresh))])
-
-
-def _box_value(block: Block, push: NDArray, bounds: tuple[float, float]) -> float:
-    return block.sum_over_cells(lambda piece: least_product(push[piece.index], bounds))
-
-
-from steadyrank.box import least_product
+    def widened(self, basis: NDArray, size: int) -> NDArray:
+        """The first `size` columns of an orthonormal basis, made up with random directions."""
+        missing = min(size, len(basis)) - basis.shape[1]
+        if missing <= 0:
+            return basis[:, :size]
+        fresh = self.rng.standard_normal((len(basis), missing))
+        return np.hstack([basis, orthonormal(fresh - basis @ (basis.T @ fresh))])

@@ -1,189 +1,150 @@
 """The solver for partly observed data. It holds B as factors and finds the rank itself.
 
-Each round has two moves. A proximal gradient step, within the span of B and the gradient's leading
-directions outside it, adds and drops directions exactly. Then L-BFGS on B = L R' with the penalty
-(|L|^2 + |R|^2) / 2, which equals the nuclear norm at its minimum, does the bulk of the descent.
+Each round has two moves. Proximal gradient steps, within the span of B and the gradient's leading
+directions outside it, add and drop directions and bring the gradient close to the dual ball. Then
+L-BFGS on the factors does the bulk of the descent.
 """
 
 from collections.abc import Iterator
-from itertools import islice
+from math import sqrt
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.dual import Dual
-from steadyrank.kernels.lanes import LANES, aligned_empty, padded_width
+from steadyrank.kernels.lanes import LANES, padded_width
 from steadyrank.problem import Problem, State
-from steadyrank.solvers.lbfgs import descend
-from steadyrank.solvers.pace import Refinement, working_dtype
-from steadyrank.solvers.terms import BoxTerm, DataTerm
-from steadyrank.spectral import Factors, factor_svd, orthonormal, svd
+from steadyrank.solvers.factor_descent import descend_on_factors
+from steadyrank.solvers.pace import Refinement, in_enough_precision
+from steadyrank.solvers.probe import Probe
+from steadyrank.solvers.terms import SmoothPart
+from steadyrank.spectral import Factors, add_constant, svd
 
 MAX_ITER = 500
 import os
-T = dict(POWER=2, CORE=2, EARLY=4, INNER=10, MU0=1.0, MUF=0.5, BAL=1.0, GROW=0.7, NU=1.0, FIRST=16, CONT=1.0)
+T = dict(CORE=2, EARLY=4, INNER=10, MU0=1.0, MUF=0.5, BAL=1.0, GROW=0.7, NU=1.0, FIRST=16, SLOW=0.7)
 T.update(eval(os.environ.get("FAC", "{}")))
 
 
 def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
-    solver = _Solver(problem, start)
+    return in_enough_precision(_iterate, problem, start)
+
+
+def _iterate(problem: Problem, start: Factors | None, dtype: type) -> Iterator[State]:
+    solver = _Solver(problem, start or _first_guess(problem), dtype)
     while True:
         yield solver.adjust_rank()
         solver.descend()
 
 
+def _first_guess(problem: Problem) -> Factors:
+    """Zero, or a constant inside the box, so that the box starts with no cells to hold."""
+    zero, (low, high) = Factors.zero(problem.block.shape), problem.bounds or (0.0, 0.0)
+    if low <= 0 <= high:
+        return zero
+    return add_constant(zero, 1.0, float(np.clip(np.sign(low) * 1.01 * problem.scale, low, high)), problem.block.total)
+
+
 class _Solver:
-    def __init__(self, problem: Problem, start: Factors | None) -> None:
-        self.problem, dtype = problem, working_dtype(problem)
-        natural = problem.natural_softness()
-        self.data = DataTerm(problem, dtype, 0.0 if problem.loss.fixed_softness else T["MU0"] * natural)
-        self.block = self.data.block
-        self.box = BoxTerm(problem.bounds, self.data, T["NU"] * natural) if problem.bounds else None
-        self.terms: list[DataTerm | BoxTerm] = [self.data, *([self.box] if self.box else [])]
-        start = start or Factors.zero(self.block.shape)
-        self.factors = Factors(start.left.astype(dtype), start.values, start.right.astype(dtype))
-        self.rng = np.random.default_rng(0)
-        self.probes = np.zeros((self.block.shape[1], 0), dtype)
-        self.n_probes = T["FIRST"]
-        self.step = 0.0
+    def __init__(self, problem: Problem, start: Factors, dtype: type) -> None:
+        self.problem, self.factors = problem, Factors(start.left.astype(dtype), start.values, start.right.astype(dtype))
+        self.smooth = SmoothPart(problem, self.factors)
+        self.block = block = self.smooth.data.block
+        self.probe, self.n_probes, self.growing = Probe(block), T["FIRST"], True
+        self.step = self.smooth.data.softness * max(block.height * block.shape[1] / block.count / 4, 0.25)
         self.penalty = np.inf
-        self.inner = T["INNER"]
-        self.best = np.inf
+        """The working weight of the nuclear norm. It falls to 1 as the rank grows; with a radius it is the multiplier."""
+        self.descent_steps, self.last_estimate, self.objective = T["INNER"], np.inf, np.inf
         self.refinement = Refinement(problem)
-        if self.box:
-            self.box.rescan(self.factors, update=False)
-        self.evaluate(self.factors.scaled_left(), self.factors.right)
-
-    def evaluate(self, left: NDArray, right: NDArray) -> Dual:
-        for term in self.terms:
-            term.evaluate(left, right)
-        return self.dual()
-
-    def dual(self) -> Dual:
-        return Dual([(term.block, term.slopes) for term in self.terms])
-
-    def probe(self) -> tuple[NDArray, NDArray, NDArray]:
-        """The gradient's leading singular triplets outside the span of B, by warm subspace iteration."""
-        (left, _, right), dual, total = self.factors, self.dual(), self.block.total
-        size = min(self.n_probes, min(self.block.height, len(right)) - self.factors.rank)
-        fresh = self.rng.standard_normal((len(right), max(size - self.probes.shape[1], 0)), right.dtype)
-        new_right = np.hstack([self.probes[:, :size], fresh])
-        new_right -= right @ (right.T @ new_right)
-        for _ in range(T["POWER"]):
-            new_left = dual.times(new_right)
-            new_left = orthonormal(new_left - left @ total(left.T @ new_left), total)
-            image = dual.transposed_times(new_left)
-            image = image - right @ (right.T @ image)
-            new_right = orthonormal(image)
-        new_left = orthonormal(new_left - left @ total(left.T @ new_left), total)
-        new_right = orthonormal(new_right - right @ (right.T @ new_right))
-        return new_left, np.sqrt(np.linalg.eigvalsh((image.T @ image).astype(float))[::-1].clip(0)), new_right
 
     def adjust_rank(self) -> State:
-        problem, block, old = self.problem, self.block, self.factors
-        new_left, outside, new_right = self.probe()
-        left, right = np.hstack([old.left, new_left]), np.hstack([old.right, new_right])
-        floor = 1.0 if problem.radius is None else 0.0
-        crowded = len(outside) == self.n_probes and old.rank + len(outside) < problem.rank_limit
+        problem, old = self.problem, self.factors
+        new = self.probe.directions(self.smooth.dual(), old, self.n_probes)
+        crowded = new.rank == self.n_probes and old.rank + new.rank < problem.rank_limit
         if problem.radius is None:
-            self.penalty = max(floor, min(self.penalty, T["CONT"] * outside[-1])) if crowded else floor
+            # Admit only what the probe has seen. At the true penalty at once, the rank would overshoot.
+            self.penalty = max(1.0, min(self.penalty, float(new.values[-1]))) if crowded else 1.0
+        on_the_way = problem.radius is None and self.penalty > 1
+        image, pull = self.step_within(np.hstack([old.left, new.left]), np.hstack([old.right, new.right]), 1 if on_the_way else T["CORE"])
+        self.growing = crowded and self.factors.rank - old.rank >= 0.8 * new.rank
+        self.n_probes = padded_width(int(T["GROW"] * self.factors.rank)) if self.growing else LANES
+        self.probe.cutoff = float(new.values[-1]) * (0.8 if self.growing else 0.97) if new.rank else 0.0
+        if problem.radius is not None and (self.growing or self.penalty == np.inf):
+            self.penalty = pull
+        return self.state(image, float(new.values[-1]) if crowded else 0.0)
+
+    def step_within(self, left: NDArray, right: NDArray, count: int) -> tuple[NDArray, float]:
+        """Take `count` proximal gradient steps on the core of `left @ core @ right.T`, with Barzilai-Borwein lengths.
+
+        Returns the gradient times the new right basis, B's own directions first, and the threshold per unit step.
+        """
+        total, dtype = self.block.total, left.dtype
         core = np.zeros((left.shape[1], right.shape[1]))
-        np.fill_diagonal(core[: old.rank, : old.rank], old.values)
-        image = self.dual().times(right)
-        gradient = block.total(left.T @ image).astype(float)
-        self.step = self.step or self.data.softness * min(block.height * block.shape[1] / block.count / 4, 1e9)
-        taken = 0
+        np.fill_diagonal(core[: self.factors.rank, : self.factors.rank], self.factors.values)
+        gradient = total(left.T @ self.smooth.dual().times(right)).astype(float)
         for _ in range(20):
             rotate_left, singular, rotate_right = svd(core + self.step * gradient)
-            values, threshold = problem.shrink(singular, self.step * self.penalty)
-            rank = len(values)
-            change = rotate_left[:, :rank] * values @ rotate_right[:rank] - core
-            new_image = self.evaluate(left @ (core + change).astype(left.dtype), right).times(right)
-            new_gradient = block.total(left.T @ new_image).astype(float)
-            moved, curved = np.vdot(change, change), np.vdot(gradient - new_gradient, change)
-            accepted = curved * self.step <= 1.9 * moved or moved <= (10 * np.finfo(left.dtype).eps) ** 2 * np.vdot(core, core)
-            pull = threshold / self.step
-            if curved > 0:
-                self.step = float(np.clip(moved / curved, self.step / 10, self.step * 4))
+            values, threshold = self.problem.shrink(singular, self.step * self.penalty)
+            rank, pull = len(values), threshold / self.step
+            new_core = rotate_left[:, :rank] * values @ rotate_right[:rank]
+            image = self.smooth.evaluate(left @ new_core.astype(dtype), right).times(right)
+            new_gradient = total(left.T @ image).astype(float)
+            moved, curved = np.square(new_core - core).sum(), np.vdot(gradient - new_gradient, new_core - core)
+            lost_in_rounding = moved <= np.square(10 * np.finfo(dtype).eps * core).sum()
+            accepted = lost_in_rounding or curved * self.step <= 1.9 * moved
+            if not lost_in_rounding:
+                self.step *= float(np.clip(moved / (self.step * curved), 0.1, 4)) if curved > 0 else 4
             if accepted:
-                core, gradient, image, taken = core + change, new_gradient, new_image, taken + 1
-                if taken == (1 if self.penalty > 1 and problem.radius is None else T["CORE"]):
+                core, gradient, count = new_core, new_gradient, count - 1
+                if not count:
                     break
-        rotate_left, rotate_right = rotate_left.astype(left.dtype), rotate_right.astype(left.dtype)
-        self.factors = Factors(left @ rotate_left[:, :rank], values, right @ rotate_right[:rank].T)
-        self.probes = right @ rotate_right[rank:].T
-        self.growing = crowded and rank - old.rank >= 0.8 * len(outside)
-        self.n_probes = padded_width(int(T["GROW"] * rank)) if self.growing else LANES
+        rotate_left, rotate_right = rotate_left.astype(dtype), rotate_right.T.astype(dtype)
+        self.factors = Factors(left @ rotate_left[:, :rank], values, right @ rotate_right[:, :rank])
+        self.probe.vectors = right @ rotate_right[:, rank:]
+        return image @ rotate_right, pull
 
-        if problem.radius is not None and (self.penalty == np.inf or self.growing):
-            self.penalty = pull
-        tally, nuclear = self.data.tally(), values.sum()
-        norm = float(np.sqrt(max(np.linalg.eigvalsh(block.total(image.T @ image).astype(float)).max(initial=0), 0)))
-        objective = tally.noise_cost + tally.outlier_cost + floor * nuclear + 1e-300
+    def state(self, image: NDArray, outside: float) -> State:
+        """Estimate the gap from the gradient's `image` of the basis, and a singular value `outside` it."""
+        problem, total, factors, tally = self.problem, self.block.total, self.factors, self.smooth.data.tally()
+        rank, nuclear = factors.rank, float(factors.values.sum())
+        gram = total(image.T @ image).astype(float)
+        alignment = total(np.einsum("ij,ij->j", factors.left, image[:, :rank])).astype(float)
+        norm = max(sqrt(np.linalg.eigvalsh(gram).max(initial=0)), outside)
         if problem.radius is None:
-            error = max(norm - 1, 0) * (nuclear + tally.outlier_cost) + abs(nuclear - np.vdot(gradient, core))
+            objective = tally.noise_cost + tally.outlier_cost + nuclear + 1e-300
+            error = max(norm - 1, 0) * (nuclear + tally.outlier_cost) + abs(nuclear - alignment @ factors.values)
         else:
-            error = norm * problem.radius - np.vdot(gradient, core)
-        self.dual_error, self.slack, self.box_error = error / objective, tally.slack / objective, 0.0
-        dual = self.dual()
-        if self.box:
-            dual = dual._replace(box_value=self.box.value())
-            self.box_slopes = self.box.slopes
-            entries = self.box.block.sample(self.factors.scaled_left(), self.factors.right)
-            worst = block.largest(float(np.abs(entries - entries.clip(*self.box.bounds)).max(initial=0)))
-            self.box_error = (worst * block.total(np.abs(self.box.slopes).sum()) + abs(block.total(entries @ self.box.slopes) - dual.box_value)) / objective
-        self.refining = self.refinement.continues(values, tally.inliers, tally.inlier_misfit, block.dtype)
-        estimate = self.dual_error + self.slack + self.box_error
-        if os.environ.get("V"): print(f"rank {rank} pen {self.penalty:.3g} out {outside[:1]} dual {self.dual_error:.2e} slack {self.slack:.2e} box {self.box_error:.2e} mu {self.data.smoothing/problem.natural_softness():.3g} inner {self.inner} step {self.step:.3g} {self.refining} {self.refinement.misfit:.1e}", (len(self.box.cells), self.box.smoothing/problem.natural_softness(), self.box.violation) if self.box else "")
-        factors = self.factors
-        return State(lambda: factors, rank, dual, self.data.softness, estimate, self.refining)
+            objective = max(tally.noise_cost + tally.outlier_cost, self.smooth.floor) + 1e-300
+            error = min(norm * problem.radius - alignment @ factors.values, tally.noise_cost + tally.outlier_cost)
+        self.dual_error = error / objective
+        self.slacks = tally.slack / objective, self.smooth.box.slack() / objective if self.smooth.box else 0.0
+        self.estimate = self.dual_error + sum(self.slacks)
+
+        blocked = False
+        if rank == problem.max_rank:  # judge the iterate among matrices of its rank
+            target = max(self.penalty, 1e-300)
+            off = total(np.square(image[:, :rank] - target * factors.left).sum(axis=0)) @ factors.values / nuclear
+            self.dual_error = min(sqrt(off) / target, self.dual_error)
+            settled = abs(self.objective / objective - 1) + sum(self.slacks) <= problem.tol
+            blocked = settled and self.estimate > max(problem.tol, 10 * self.dual_error)
+        self.objective = objective
+        self.refinement.update(factors.values, tally.inliers, tally.inlier_misfit, self.estimate)
+        if os.environ.get("V"): print(f"rank {rank} pen {self.penalty:.3g} dual {self.dual_error:.2e} slack {self.slacks[0]:.2e} box {self.slacks[1]:.2e} mu {self.smooth.data.smoothing/problem.natural_softness():.3g} inner {self.descent_steps} step {self.step:.3g} {self.refinement.active} {self.refinement.mark:.1e} {image.dtype}", (len(self.smooth.box.cells), self.smooth.box.smoothing/problem.natural_softness(), self.smooth.box.violation) if self.smooth.box else "")
+        sensitivity = factors.values.max(initial=0) / self.step / (1.0 if problem.radius is None else self.penalty + 1e-3)
+        dual = self.smooth.dual()._replace(box_value=self.smooth.box.value() if self.smooth.box else 0.0)
+        return State(lambda: factors, rank, dual, self.smooth.data.softness, self.estimate, sensitivity, self.refinement.active, blocked)
 
     def descend(self) -> None:
-        problem, block, factors = self.problem, self.block, self.factors
-        if self.data.smoothing:
-            slack = T["BAL"] * self.slack * (30 if self.refining else 1)
-            self.data.update_multipliers(self.data.smoothing * (T["MUF"] if slack > self.dual_error else 1))
-        if self.box:
-            self.box.smoothing *= T["MUF"] if self.box_error > self.dual_error else 1
-            self.box.rescan(factors, update=True)
-            self.box.evaluate(factors.scaled_left(), factors.right)
-        estimate = self.dual_error + self.slack + self.box_error
+        # Less smoothing closes the slack faster but makes the descent harder, so keep the two errors level.
+        data_slack, box_slack = self.slacks
+        self.smooth.update_multipliers(
+            T["MUF"] if T["BAL"] * data_slack * self.refinement.urgency() > self.dual_error else 1.0,
+            T["MUF"] if box_slack > self.dual_error else 1.0,
+        )
         if not self.growing:
-            if estimate > 0.7 * self.best and self.dual_error > 0.5 * estimate:
-                self.inner = min(int(1.3 * self.inner), 300)
-            self.best = estimate
-        if not factors.rank:
-            self.evaluate(factors.left, factors.right)
-            return
-        height = block.shape[0]
-        stacked = aligned_empty((height + block.shape[1], padded_width(factors.rank)), block.dtype)
-        root = np.sqrt(factors.values).astype(block.dtype)
-        stacked[:, factors.rank :] = 0
-        np.multiply(factors.left, root, out=stacked[:height, : factors.rank])
-        np.multiply(factors.right, root, out=stacked[height:, : factors.rank])
-        left, right = stacked[:height], stacked[height:]
-        curvatures = Dual([(term.block, term.curvatures()) for term in self.terms])
-        scaling = np.vstack([curvatures.times(right * right), curvatures.transposed_times(left * left)])
-        scaling += max(self.penalty, 1e-4 * float(scaling[height:].mean()), 1e-20)
-        scaling = 1 / np.sqrt(scaling)
-        multiplier = self.penalty
-        stiffness = 3 / self.step * np.square(factors.values).sum() / factors.values.sum() ** 2
-
-        def gradient_at(point: NDArray) -> NDArray:
-            np.multiply(point.reshape(stacked.shape), scaling, out=stacked)
-            dual = self.evaluate(left, right)
-            if problem.radius is not None:
-                size = (block.total(np.vdot(left, left)) + np.vdot(right, right)) / 2
-                self.penalty = max(multiplier + stiffness * (float(size) - problem.radius), 0.0)
-            gradient = float(self.penalty) * stacked
-            gradient[:height] -= dual.times(right)
-            gradient[height:] -= dual.transposed_times(left)
-            gradient *= scaling
-            return gradient.ravel()
-
-        for _ in islice(descend(gradient_at, (stacked / scaling).ravel(), left.size, block.total), 1 + (T["EARLY"] if self.growing else self.inner)):
-            pass
-        self.factors = factor_svd(left[:, : factors.rank], right[:, : factors.rank], block.total)
-        if self.box:
-            self.box.rescan(self.factors, update=False)
-            self.box.evaluate(left, right)
+            if self.dual_error > 0.5 * (self.dual_error + data_slack + box_slack) and self.estimate > T["SLOW"] * self.last_estimate:
+                self.descent_steps = min(int(1.3 * self.descent_steps), 300)
+            self.last_estimate = self.estimate
+        steps = T["EARLY"] if self.growing else self.descent_steps
+        self.factors, self.penalty = descend_on_factors(self.smooth, self.factors, self.penalty, self.step, steps)
+        self.smooth.look_around(self.factors)

@@ -1,18 +1,32 @@
 """Judgements that the solvers share: which precision to work in, and when to refine past the gap."""
 
+from collections.abc import Callable, Iterator
 from math import sqrt
 
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.problem import Problem
+from steadyrank.problem import Problem, State
+from steadyrank.spectral import Factors
 
-_SINGLE_PRECISION_TOL = 5e-5
+Iterate = Callable[[Problem, Factors | None, type], Iterator[State]]
+EXACT_MISFIT = 1e-6
+_SINGLE_TOL, _SINGLE_RANGE, _SINGLE_SLOPE = 5e-5, 1e15, 1e4
 _PATIENCE = 5
 
 
-def working_dtype(problem: Problem) -> type[np.floating]:
-    return np.float32 if problem.tol >= _SINGLE_PRECISION_TOL else np.float64
+def in_enough_precision(iterate: Iterate, problem: Problem, start: Factors | None) -> Iterator[State]:
+    """Work in single precision, which is twice as fast, until its rounding would keep the gap above `tol`."""
+    extent, price = problem.block.extent, problem.loss.outliers.cell_price(problem.block)
+    steepest = min(price, extent / problem.natural_softness())
+    if problem.tol >= _SINGLE_TOL and extent < _SINGLE_RANGE and steepest < _SINGLE_SLOPE:
+        for state in iterate(problem, start, np.float32):
+            yield state
+            if state.sensitivity * np.finfo(np.float32).eps > 0.3 * np.clip(state.estimate, problem.tol, 10 * problem.tol):
+                start = state.factors()
+                break
+        del state
+    yield from iterate(problem, start, np.float64)
 
 
 class Refinement:
@@ -23,16 +37,25 @@ class Refinement:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.misfit, self.mark, self.waited = problem, np.inf, np.inf, 0
+        self.problem, self.mark, self.waited = problem, np.inf, 0
+        self.rank_at_tol: int | None = None
+        self.active = self.finished = False
 
-    def continues(self, singular_values: NDArray, inliers: float, squared_misfit: float, dtype: np.dtype) -> bool:
+    def update(self, singular_values: NDArray, inliers: float, squared_misfit: float, estimate: float) -> None:
         block, rank = self.problem.block, len(singular_values)
         freedom = rank * (block.height + block.shape[1] - rank)
-        if self.problem.loss.fixed_softness or not rank or inliers < 1.3 * freedom:
-            return False
+        self.active = False
+        if self.finished or self.problem.loss.fixed_softness or not rank or inliers < 1.3 * freedom:
+            return
         mean_square = np.square(singular_values).sum() / (block.height * block.shape[1])
-        self.misfit = sqrt(squared_misfit / inliers / mean_square)
-        self.waited += 1
-        if self.misfit < 0.7 * self.mark:
-            self.mark, self.waited = self.misfit, 0
-        return self.misfit > 1e-6 and self.waited < _PATIENCE
+        misfit = sqrt(squared_misfit / inliers / mean_square)
+        self.mark, self.waited = (misfit, 0) if misfit < 0.7 * self.mark else (self.mark, self.waited + 1)
+        if self.rank_at_tol is None and estimate <= self.problem.tol:
+            self.rank_at_tol, self.waited = rank, 0
+        if self.rank_at_tol is not None:  # a rising rank would be fitting faint noise
+            self.finished = misfit <= EXACT_MISFIT or self.waited >= _PATIENCE or rank > self.rank_at_tol
+        self.active = not self.finished and self.waited < _PATIENCE
+
+    def urgency(self) -> float:
+        """How much more than usual the misfit counts against the dual's error, in choosing the smoothing."""
+        return 1.0 if not self.active else 50.0 if self.rank_at_tol is None else 1e4

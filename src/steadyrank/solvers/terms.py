@@ -1,6 +1,7 @@
 """The smooth part of the factored solver's objective: the loss, and the box on the cells that need it.
 
 Corners are smoothed by the method of multipliers, so each term is a shifted Huber-like function.
+`slopes` holds minus a term's gradient at the matrix that it last evaluated.
 """
 
 from typing import NamedTuple
@@ -11,7 +12,8 @@ from numpy.typing import DTypeLike, NDArray
 from steadyrank.blocks.base import Piece
 from steadyrank.blocks.sparse import SparseBlock
 from steadyrank.box import cells_outside, least_product
-from steadyrank.certificate import OUTLIER_LIMIT
+from steadyrank.certificate import OUTLIER_LIMIT, RADIUS_FLOOR
+from steadyrank.dual import Dual
 from steadyrank.observations import Observations
 from steadyrank.problem import Problem
 from steadyrank.spectral import Factors
@@ -22,10 +24,10 @@ class Tally(NamedTuple):
 
     noise_cost: float
     outlier_cost: float
-    slack: float
+    slack: float = 0.0
     """What smoothing adds to the gap."""
-    inliers: float
-    inlier_misfit: float
+    inliers: float = 0.0
+    inlier_misfit: float = 0.0
 
 
 class DataTerm:
@@ -33,25 +35,26 @@ class DataTerm:
         self.problem, self.block, self.smoothing = problem, problem.block.astype(dtype), smoothing
         self.softness = smoothing + problem.natural_softness()
         self.targets = self.block.values
+        """The data, shifted by the multipliers."""
         self.shifted, self.slopes = np.zeros_like(self.targets), np.zeros_like(self.targets)
+        self.shift = np.zeros_like(self.targets) if smoothing else self.targets[:0]
 
     def evaluate(self, left: NDArray, right: NDArray) -> None:
-        """Set `slopes` to minus the gradient at `left @ right.T`."""
-        left, right, done = self.block.prepare(left), self.block.prepare(right), set()
+        left, right, sampled = self.block.prepare(left), self.block.prepare(right), set()
 
         def shifted(piece: Piece) -> NDArray:
-            if piece not in done:
+            if piece not in sampled:
                 np.subtract(self.targets[piece.index], piece.sample(left, right), out=self.shifted[piece.index])
-                done.add(piece)
+                sampled.add(piece)
             return self.shifted[piece.index]
 
-        def slopes(piece: Piece) -> None:
+        def fill(piece: Piece) -> None:
             out = np.multiply(self.split.noise(piece, shifted(piece)), 1 / self.softness, out=self.slopes[piece.index])
             if piece.weights is not None:
                 out *= piece.weights
 
         self.split, self.softness = self.problem.loss.split(self.block, shifted, self.smoothing, self.softness, 1e-4)
-        self.block.map(slopes)
+        self.block.map(fill)
 
     def curvatures(self) -> NDArray:
         """Each observation's stiffness, which fades as it becomes an outlier."""
@@ -66,30 +69,25 @@ class DataTerm:
         return out
 
     def tally(self) -> Tally:
+        limit, smoothed = OUTLIER_LIMIT * self.problem.scale, self.smoothing / self.softness
+
         def sums(piece: Piece) -> NDArray:
             shifted, slopes = self.shifted[piece.index], self.slopes[piece.index]
             noise = self.split.noise(piece, shifted)
-            limit = OUTLIER_LIMIT * self.problem.scale
-            costs = [slopes @ noise * (1 - self.smoothing / self.softness) / 2, slopes @ (shifted - noise).clip(-limit, limit)]
+            costs = slopes @ noise * (1 - smoothed) / 2, slopes @ (shifted - noise).clip(-limit, limit)
             if not self.smoothing:
-                return np.array([*costs, 0, 0, 0], float)
-            misfit = np.abs(noise * (self.smoothing / self.softness) - self.shift[piece.index])
-            slack = misfit.sum() if piece.prices is None else misfit @ piece.prices
-            inlying = shifted == noise
-            return np.array([*costs, price * slack, np.count_nonzero(inlying), (misfit * inlying) @ misfit], float)
+                return np.array(Tally(*costs), float)
+            misfit, inlying = np.abs(noise * smoothed - self.shift[piece.index]), shifted == noise
+            slack = np.abs(slopes) @ misfit
+            return np.array(Tally(*costs, slack, np.count_nonzero(inlying), (misfit * inlying) @ misfit), float)
 
-        price = self.problem.loss.outliers.cell_price(self.block)
         return Tally(*self.block.sum_over_cells(sums).tolist())
-
-    @property
-    def shift(self) -> NDArray:
-        return self.__dict__.setdefault("_shift", np.zeros_like(self.slopes))
 
     def update_multipliers(self, smoothing: float) -> None:
         self.softness += smoothing - self.smoothing
         self.smoothing = smoothing
-        self._shift = self.slopes * (smoothing if self.block.weights is None else (smoothing / self.block.weights).astype(self.block.dtype))
-        self.targets = self.block.values + self._shift
+        np.multiply(self.slopes, smoothing if self.block.weights is None else smoothing / self.block.weights, out=self.shift)
+        self.targets = self.block.values + self.shift
 
 
 class BoxTerm:
@@ -97,25 +95,25 @@ class BoxTerm:
 
     def __init__(self, bounds: tuple[float, float], data: DataTerm, smoothing: float) -> None:
         self.bounds, self.data, self.smoothing = bounds, data, smoothing
-        self.cells, self.slopes = np.zeros(0, np.int64), np.zeros(0, data.block.dtype)
-        self.multipliers, self.violation = self.slopes, 0.0
+        self.cells, self.multipliers = np.zeros(0, np.int64), np.zeros(0, data.block.dtype)
+        self.violation = 0.0
 
-    def rescan(self, factors: Factors, update: bool) -> None:
-        """Choose the cells anew. With `update`, the current slopes become the multipliers."""
+    def rescan(self, factors: Factors) -> None:
+        """Choose the cells anew, from a look at all of them."""
         (low, high), block = self.bounds, self.data.block
         margin = min(self.violation, 0.05 * self.data.problem.scale)
         near, entries = cells_outside(factors, low + margin, high - margin)
-        self.violation = block.largest(float(np.abs(entries - entries.clip(low, high)).max(initial=0)))
-        multipliers = self.slopes if update else self.multipliers
-        held = multipliers != 0
-        cells = np.union1d(near, self.cells[held])
-        self.multipliers = np.zeros(len(cells), block.dtype)
-        self.multipliers[np.searchsorted(cells, self.cells[held])] = multipliers[held]
-        self.cells = cells
-        self.block = SparseBlock(Observations(*np.divmod(cells, block.shape[1]), self.multipliers, block.shape), block.dtype)
+        self.violation = self._violation(entries)
+        held, multipliers = self.cells[self.multipliers != 0], self.multipliers[self.multipliers != 0]
+        cells = np.sort(np.concatenate([near, held]), kind="stable")
+        self.cells = cells[np.diff(cells, prepend=-1) > 0]
+        self.multipliers = np.zeros(len(self.cells), block.dtype)
+        self.multipliers[np.searchsorted(self.cells, held)] = multipliers
+        self.block = SparseBlock(Observations(*np.divmod(self.cells, block.shape[1]), self.multipliers, block.shape), block.dtype)
 
     def evaluate(self, left: NDArray, right: NDArray) -> None:
-        shifted = self.block.sample(left, right) - self.smoothing * self.multipliers
+        self.entries = self.block.sample(left, right)
+        shifted = self.entries - self.smoothing * self.multipliers
         self.slopes = (shifted.clip(*self.bounds) - shifted) / self.smoothing
 
     def curvatures(self) -> NDArray:
@@ -123,3 +121,56 @@ class BoxTerm:
 
     def value(self) -> float:
         return self.data.block.total(least_product(self.slopes, self.bounds))
+
+    def slack(self) -> float:
+        """What the cells' distance from their bounds, and moving the matrix inside, add to the gap."""
+        total = self.data.block.total
+        distance = abs(total(float(self.entries @ self.slopes)) - self.value())
+        return distance + self._violation(self.entries) * total(float(np.abs(self.slopes).sum()))
+
+    def update_multipliers(self, smoothing: float) -> None:
+        self.multipliers, self.smoothing = self.slopes, smoothing
+
+    def _violation(self, entries: NDArray) -> float:
+        return self.data.block.largest(float(np.abs(entries - entries.clip(*self.bounds)).max(initial=0)))
+
+
+class SmoothPart:
+    """The sum of the terms, evaluated at `start` to begin with."""
+
+    def __init__(self, problem: Problem, start: Factors) -> None:
+        natural = problem.natural_softness()
+        self.data = DataTerm(problem, start.left.dtype, 0.0 if problem.loss.fixed_softness else natural)
+        self.box = BoxTerm(problem.bounds, self.data, natural) if problem.bounds else None
+        self.terms: list[DataTerm | BoxTerm] = [self.data, self.box] if self.box else [self.data]
+        self.floor = 0.0
+        """The least divisor of the gap."""
+        if problem.radius is not None:
+            self.data.evaluate(start.left[:, :0], start.right[:, :0])
+            self.floor = RADIUS_FLOOR * sum(self.data.tally()[:3])
+        self.data.evaluate(start.scaled_left(), start.right)
+        self.look_around(start)
+
+    def evaluate(self, left: NDArray, right: NDArray) -> Dual:
+        for term in self.terms:
+            term.evaluate(left, right)
+        return self.dual()
+
+    def dual(self) -> Dual:
+        return Dual([(term.block, term.slopes) for term in self.terms])
+
+    def curvatures(self) -> Dual:
+        return Dual([(term.block, term.curvatures()) for term in self.terms])
+
+    def look_around(self, factors: Factors) -> None:
+        """Take in the cells that have come near the box's bounds."""
+        if self.box:
+            self.box.rescan(factors)
+            self.box.evaluate(factors.scaled_left(), factors.right)
+
+    def update_multipliers(self, data_factor: float, box_factor: float) -> None:
+        """Make the slopes the multipliers, and multiply each term's smoothing by its factor."""
+        if self.data.smoothing:
+            self.data.update_multipliers(self.data.smoothing * data_factor)
+        if self.box:
+            self.box.update_multipliers(self.box.smoothing * box_factor)
