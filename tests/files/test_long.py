@@ -32,6 +32,7 @@ def test_movielens_is_recognised(read_text, name, content):
     "text",
     [
         "who,what,stars\n007,a,1.5\n7,1.10,2\n",
+        "Ids,,Values\nwho,what,stars\n007,a,1.5\n7,1.10,2\n",
         "007,a,1.5\n7,1.10,2\n",
         "rating,when,item,user\n1.5,x,a,007\n2,y,1.10,7\n",
         ",who,what,how much\n0,007,a,1.5\n1,7,1.10,2\n",

@@ -47,9 +47,14 @@ def test_only_formulas_are_disarmed_in_csv(tmp_path):
 
 
 def test_a_table_too_long_for_a_sheet_is_refused(tmp_path):
-    with pytest.raises(ValueError, match="does not fit on a sheet"):
+    with pytest.raises(ValueError, match="do not fit on a sheet"):
         write_table(pl.DataFrame({"x": np.zeros(1_048_576)}), tmp_path / "table.xlsx")
     assert not list(tmp_path.iterdir())
+
+
+def test_nested_columns_need_parquet(tmp_path):
+    with pytest.raises(ValueError, match=r"'tags'.*Parquet"):
+        write_table(pl.DataFrame({"tags": [[1, 2]]}), tmp_path / "table.csv")
 
 
 def test_a_full_disk_leaves_the_earlier_file(tmp_path):

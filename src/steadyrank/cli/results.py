@@ -11,7 +11,8 @@ import polars as pl
 from steadyrank.automatic.model import Model
 from steadyrank.cli.options import Format
 from steadyrank.files import Source, write_array, write_table
-from steadyrank.files.writers import require_sheet_fits
+from steadyrank.files.writers import require_writable
+from steadyrank.observations import Observations
 from steadyrank.tables import Labels
 
 ROW_TABLES = ("completed", "outliers", "row_scores", "coordinates")
@@ -23,9 +24,9 @@ def names(tables: Iterable[str], table_format: Format, prefix: str = "") -> dict
 
 
 def require_room(source: Source, table_format: Format) -> None:
-    """Refuse a workbook that cannot hold the completed table, before the work is done."""
-    if table_format == Format.XLSX and not source.long:
-        require_sheet_fits(*source.data.shape)
+    """Refuse a format that cannot hold the completed table, before the work is done."""
+    if not (source.long or isinstance(source.data, Observations)):
+        require_writable(source.data, f".{table_format}")
 
 
 def write(model: Model, paths: Mapping[str, Path], header: bool, replace_outliers: bool) -> list[Path]:

@@ -28,8 +28,10 @@ class _Row(NamedTuple):
     def filled(self) -> int:
         return len(self.kinds) - self.kinds.count(_BLANK)
 
-    def words_in(self, columns: list[int]) -> list[str]:
-        return [self.cells[column] for column in columns if self.kinds[column] == _WORD]
+    def distinct_names(self, numeric: list[int]) -> tuple[int, int]:
+        """Over the number columns, then over all but the first, whose name is often left out."""
+        words = {self.cells[column] for column in numeric if self.kinds[column] == _WORD}
+        return len(words), len(set(self.cells[1:]) - {""})
 
     def count_in(self, columns: list[int], kind: str) -> int:
         return sum(self.kinds[column] == kind for column in columns)
@@ -53,7 +55,7 @@ def find_heading(grid: list[list[str]], hints: Hints) -> Heading:
         for row in top
         if _names_columns(row, numeric) and (row is rows[0] or row.filled > max(width - 2, 2))
     ]
-    first = max(wordy, key=lambda row: len(set(row.words_in(numeric))), default=rows[0])
+    first = max(wordy, key=lambda row: row.distinct_names(numeric), default=rows[0])
     if (
         header is None and not numeric
     ):  # ids alone, or gaps so far: ids often end in a digit, and names seldom

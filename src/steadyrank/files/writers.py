@@ -28,6 +28,7 @@ def write_table(frame: pl.DataFrame, path: str | os.PathLike[str], *, header: bo
     suffix = Path(path).suffix.lower()
     if suffix not in (".csv", ".parquet", ".xlsx"):
         raise ValueError(f"cannot write {path}: the name must end in .csv, .parquet or .xlsx")
+    require_writable(frame, suffix)
     with atomic_path(path) as partial:
         if suffix == ".csv":
             write_csv(frame, partial, header)
@@ -49,10 +50,18 @@ def write_array(array: NDArray, path: str | os.PathLike[str]) -> None:
         np.save(file, array, allow_pickle=False)
 
 
-def require_sheet_fits(height: int, width: int) -> None:
-    if height > _SHEET_ROWS or width > _SHEET_COLUMNS:
-        raise ValueError(f"a table of {height:,} x {width:,} does not fit on a sheet; write CSV or Parquet")
-    require_memory(_BYTES_A_CELL * height * width, "a workbook of this size", "write CSV or Parquet")
+def require_writable(table: pl.DataFrame | NDArray, suffix: str) -> None:
+    """Refuse a table that a file with this suffix cannot hold."""
+    if suffix != ".parquet" and isinstance(table, pl.DataFrame):
+        for column in table.select(cs.nested() | cs.binary() | cs.duration()):
+            raise ValueError(
+                f"{suffix} cannot hold column {column.name!r} of {column.dtype}; write Parquet instead"
+            )
+    height, width = table.shape
+    if suffix == ".xlsx":
+        if height > _SHEET_ROWS or width > _SHEET_COLUMNS:
+            raise ValueError(f"{height:,} x {width:,} cells do not fit on a sheet; write CSV or Parquet")
+        require_memory(_BYTES_A_CELL * height * width, "a workbook of this size", "write CSV or Parquet")
 
 
 def write_csv(frame: pl.DataFrame, target: Path | IO[bytes], header: bool = True) -> None:
@@ -72,7 +81,6 @@ def write_csv(frame: pl.DataFrame, target: Path | IO[bytes], header: bool = True
 def _write_workbook(frame: pl.DataFrame, file: IO[bytes], header: bool) -> None:
     import xlsxwriter
 
-    require_sheet_fits(*frame.shape)
     # A workbook's numbers are doubles, and its times have no zone.
     long_ids = [column.name for column in frame.select(cs.integer()) if (column.abs() >= 10**15).any()]
     frame = frame.cast({cs.by_name(long_ids) | cs.datetime(time_zone="*"): pl.String}).fill_nan(None)
