@@ -20,7 +20,7 @@ _ENOUGH, _ENOUGH_PER_COLUMN = 2_000_000, 5_000  # observations from which a tabl
 def fit_bayes(
     observations: Observations, kind: Kind, *, rank: int | None = None, seed: int = 0, report: Reporter
 ) -> Estimate:
-    """Fit the model to observations without NaN. `rank` pins the number of factors, up to the shorter side."""
+    """Fit the model to observations without NaN. `rank` pins the number of factors."""
     height, width = observations.shape
     size = min(rank or 14, height, width) + 2
     require_memory(

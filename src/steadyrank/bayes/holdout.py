@@ -13,12 +13,12 @@ _EDGES = np.geomspace(0.05, 20, 601)
 
 
 class Holdout:
-    """`share` is 10% of small data, 2% of large data, and less beyond millions of observations."""
+    """They are 10% of small data, 2% of large data, and less beyond millions of observations."""
 
     def __init__(self, state: State, rng: np.random.Generator) -> None:
         block, count = state.side.block, state.col_counts.sum()
-        self.share = min(np.clip(_WANTED / count, 0.02, 0.1), _MOST / count) * (count >= 10 * _FEWEST)
-        self.places = np.unique(rng.integers(max(len(block.cols), 1), size=int(self.share * len(block.cols))))
+        share = min(np.clip(_WANTED / count, 0.02, 0.1), _MOST / count) * (count >= 10 * _FEWEST)
+        self.places = np.sort(rng.choice(len(block.cols), int(share * len(block.cols)), replace=False))
         self.rows = np.searchsorted(block.indptr, self.places, side="right") - 1
         self.cols, self.values = block.cols[self.places].astype(int), block.values[self.places].astype(float)
         self.total = block.total
@@ -42,7 +42,7 @@ class Holdout:
         errors = np.abs(self.values - estimate.mean(self.rows, self.cols))
         low, high = estimate.interval(self.rows, self.cols, _LEVEL)
         halves = (high - low) / 2
-        # The factor that makes the intervals hold their share of the clean cells, as far as the sample tells.
+        # The factor that gives the intervals their share of the clean cells.
         covered = self.total(np.append(np.searchsorted(np.sort(errors / halves), _EDGES), len(errors)))
         wanted = _LEVEL * (1 - state.tails.outlier_share) * covered[-1]
         factor = _EDGES[np.searchsorted(covered[:-2], wanted)] ** (covered[-1] / (covered[-1] + 100))
@@ -61,7 +61,7 @@ class Holdout:
         )
         error, baseline = np.sqrt(np.array(squares) / count) if count else (np.nan, np.nan)
         return {
-            "interval_factor": float(factor * estimate.interval_factor),
+            "interval_factor": float(factor),
             "held_out_error": float(error),
             "baseline_error": float(baseline),
         }

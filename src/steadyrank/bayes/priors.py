@@ -14,7 +14,7 @@ def updated_mixture(components: NDArray, size: int) -> Mixture:
     moments[:, lower[0], lower[1]] = moments[:, lower[1], lower[0]] = components[:, 1 : 1 + len(lower[0])]
     means = moments[:, -1] / moments[:, -1, -1:]
     scatter = moments - moments[:, -1, :, None] * means[:, None]
-    strength = 20 + 1 * size
+    strength = 20 + size + counts.mean() / 4
     covariances = (scatter + strength * scatter.sum(axis=0) / counts.sum()) / (counts + strength)[
         :, None, None
     ]

@@ -16,12 +16,12 @@ from steadyrank.progress import Reporter, Step
 MAX_RANK = 126
 _FIRST_RANK = 14  # with the offsets, one set of lanes
 _WORK, _COLUMN_ENTRIES = 1.1e11, 1e8  # limits on observations, and on columns, times (rank + 2)^2
-# Evidence for a factor: it can exist from 1, and from 6.3 its free energy beats having none.
-_FAINT, _CLEAR = 1.0, 6.3
-_SMALL = 10_000  # observations, below which those held out may hide a factor
+# A factor can exist from an evidence of 1, and from 6.3 its free energy beats having none.
+_FAINT, _CLEAR, _CERTAIN = 1.0, 6.3, 1e5
+_GAP = 20.0
 _NOISELESS = 1e-6
-_HEAVY_DOF, _TOLERANCE = 30, 0.4
-_PARTS, _ROWS_PER_PART = 10, 60
+_HEAVY_DOF, _TOLERANCE = 30, 0.8
+_PARTS, _ROWS_PER_PART = 16, 80
 
 
 def fit_block(
@@ -55,16 +55,16 @@ class _Schedule:
     def run(self) -> Estimate:
         self._add_factors(_FIRST_RANK, _FAINT if self.state.hints else _CLEAR)
         self._find_rank()
+        self._try_fewer()
         if not self.state.ratings and self.state.rank:
             self._try_tolerance()
             self._try_mixture()
         measured = self.holdout.measure(self.state)
         self.holdout.release(self.state)
-        if self.state.col_counts.sum() < _SMALL and len(self.state.mixture.weights) == 1:
-            self._add_factors(4, _CLEAR)
         self._converge(5, 40, 0.01)
         self.state.side.settle(self.state.columns(), self.state.prior(), 2)
         self.report(Step("fit", 1.0, f"rank {self.state.rank}"))
+        measured["interval_factor"] *= self.state.score_factor
         return replace(self.state.estimate(), **measured)  # type: ignore[arg-type]
 
     def _find_rank(self) -> None:
@@ -95,6 +95,17 @@ class _Schedule:
         self._converge(4, 30, 0.05, threshold)
         self._converge(1, 1, 0)
 
+    def _try_fewer(self) -> None:
+        """A factor can stand in for a few columns' own noise, and then only a gap in the evidence shows it."""
+        evidence = np.sort(self.state.evidence) + 1e-9
+        steps = np.where(evidence[:-1] < _CERTAIN, evidence[1:] / evidence[:-1], 0)
+        if not self.pinned and not self.state.hints and steps.max(initial=0) > _GAP:
+            more = self.state.copy()
+            self.state.prune(evidence[steps.argmax() + 1] / 2)
+            self._converge(4, 30, 0.02)
+            if self.holdout.prefers(more, self.state, 1):
+                self.state = more
+
     def _try_tolerance(self) -> None:
         """Heavy tails in a real table are often signal, which predicts best when trusted."""
         if self.state.tails.dof < _HEAVY_DOF:
@@ -114,7 +125,7 @@ class _Schedule:
             lengths = np.append(np.linalg.norm(state.means[:, :-2], axis=0), [0, 0])
             state.mixture = split_mixture(state.mixture, state.side, lengths, parts, self.rng)
             self._converge(8, 8, 0)
-            if not self.holdout.prefers(state, single, 1):
+            if not self.holdout.prefers(state, single, 0 if state.tails.tolerance else 1):
                 self.state = single
 
     def _converge(self, fewest: int, most: int, tolerance: float, threshold: float = 0) -> None:

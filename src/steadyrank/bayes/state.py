@@ -15,6 +15,7 @@ from steadyrank.estimate.rows import GAUSSIAN_DOF, Mixture, RowSide, Tails, pack
 from steadyrank.kernels.posterior import Columns, Prior, Sums, solve_columns
 from steadyrank.kernels.threads import parallel_map
 
+_MANY_TIES = 0.45
 _SINGLE_NOISE = 1e-2  # above this noise variance, float32 arithmetic is enough for ratings
 
 
@@ -119,9 +120,12 @@ class State:
         dof, self.score_factor, share = cell_tails(sums.histogram)
         if self.tails.tolerance:
             share = min(1 - self.clean_count / sums.histogram[:, 0].sum(), MOST_OUTLIERS)
-        self.tails = Tails(
-            GAUSSIAN_DOF if self.sweeps < 3 else row_tails(self.side), dof, share, self.tails.tolerance
+        # Where most values are ties, rows that hold nothing else would seem noiseless and take over.
+        scaled = (
+            self.sweeps > 2 and np.average(np.minimum(self.floors, 1), weights=self.col_counts) < _MANY_TIES
         )
+        dof = min(dof, max(float(freedom.sum()) / 2, 2))  # a noise level from few cells is itself uncertain
+        self.tails = Tails(row_tails(self.side) if scaled else GAUSSIAN_DOF, dof, share, self.tails.tolerance)
         self._normalise()
 
     def prune(self, threshold: float) -> None:
@@ -143,7 +147,8 @@ class State:
             covariance = np.diag(np.append(covariance.diagonal()[:-1], 100.0))
         elif not self.covariances[0, -1, -1]:
             covariance[-1, -1] = 0.2
-        covariance += 1e-12 * np.eye(size - 1)
+        few = min(size / width, 1)  # few columns say little about correlations
+        covariance = (1 - few) * covariance + np.diag(few * covariance.diagonal() + 1e-12)
         precision = padded(np.pad(np.linalg.inv(covariance), (0, 1)), dtype)
         centres = padded(np.pad(centre + self.col_shifts[:, free], ((0, 0), (0, 1))), dtype)
         self.covariances = np.zeros((width, size, size), dtype)
@@ -190,7 +195,7 @@ class State:
         change[:-1, -1] = -change[:-1, :-1] @ centre[:-1]
         dual = np.linalg.inv(change).T
         self._transform(change, dual)
-        # The shares of a factor's energy that lie in the posterior means add up to 1 where it starts to exist.
+        # A factor's evidence is the product, over both sides, of its signal-to-doubt ratio.
         back, counts = dual[factors, factors], side.rows.counts / side.rows.scales
         known = side.block.total(counts @ side.means[:, factors] ** 2) / side.block.total(
             side.rows.counts.sum() + 1e-9

@@ -140,7 +140,7 @@ class Estimate:
         variances = np.vstack([self.col_variances[:, :-1], spread])
         variance += np.where(rows < 0, 0, _products(self.row_factors**2, variances, rows, cols))
         variance += np.where(
-            cols < 0, np.var(self.col_offsets) / self.col_units.mean() ** 2, self.col_variances[cols, -1]
+            cols < 0, np.var(self.col_offsets / self.col_units.mean()), self.col_variances[cols, -1]
         )
         half = (
             stdtrit(self.dof, (1 + level) / 2)

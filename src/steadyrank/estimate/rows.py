@@ -1,6 +1,6 @@
 """The rows' side of the model: what is held for a block of rows, and a pass over them.
 
-Vectors are laid out as in `kernels.posterior`: (factors, offset, 1) for a row, (factors, 1, offset) for a column.
+Vectors are laid out as in `kernels.posterior`.
 """
 
 from collections.abc import Iterator
