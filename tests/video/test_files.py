@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import sys
 
 import numpy as np
@@ -73,6 +74,19 @@ def test_deep_grey_sources_keep_their_values(tmp_path):
         result = separate(str(tmp_path / name))
         np.testing.assert_array_equal(result.frames, frames, strict=True)
         assert read_movie(result.save(tmp_path / f"{name}-out")["side_by_side"]).std() > 20
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_forked_child_reads_on_its_own(tmp_path):
+    path = write_movie(tmp_path / "a.avi", codec="mpeg4")
+    decoded, result = read_movie(path), separate(path)
+    child = multiprocessing.get_context("fork").Process(
+        target=np.testing.assert_array_equal, args=(result.frames, decoded), daemon=True
+    )
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0
+    np.testing.assert_array_equal(result.frames, decoded)
 
 
 def test_a_phone_held_upright(tmp_path):

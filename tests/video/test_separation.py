@@ -16,7 +16,7 @@ def rms(error):
 
 
 @pytest.mark.parametrize("kind", LIGHTS)
-@pytest.mark.parametrize("objects", [{}, {"objects": 1, "size": 0.18, "laps": 1}], ids=["quick", "slow"])
+@pytest.mark.parametrize("objects", [{}, {"objects": 1, "size": 0.25, "laps": 1}], ids=["quick", "slow"])
 def test_recovers_planted_background_and_masks(kind, objects):
     frames, background, masks = clip(kind, seed=1, **objects)
     result = separate(as_bytes(frames))
@@ -28,7 +28,7 @@ def test_recovers_planted_background_and_masks(kind, objects):
     "options",
     [
         {"objects": 1, "size": 0.5, "laps": 1},
-        {"objects": 1, "size": 0.5, "kind": "drift"},
+        {"objects": 1, "size": 0.5, "laps": 1, "kind": "drift"},
         {"objects": 3, "size": 0.35},
         {"size": 0.07},
         {"noise": 12},
@@ -104,11 +104,12 @@ def test_objects_on_black():
         assert np.abs(result.background[:]).max() <= 0.05 * float(frames.max())
 
 
-def test_a_fade_from_black():
-    frames, _, masks = clip()
-    result = separate(as_bytes(frames * np.clip(np.arange(-10, 110) / 20, 0, 1)[:, None, None]))
-    assert not result.mask[:10].any()
-    assert f_measure(result.mask[20:], masks[20:]) > 0.98
+@pytest.mark.parametrize("dark", [10, 70])
+def test_a_fade_from_black(dark):
+    frames, _, masks = clip(laps=6)
+    result = separate(as_bytes(frames * np.clip((np.arange(120) - dark) / 20, 0, 1)[:, None, None]))
+    assert not result.mask[:dark].any()
+    assert f_measure(result.mask[dark + 10 :], masks[dark + 10 :]) > 0.98
 
 
 def test_layers_index_like_arrays():

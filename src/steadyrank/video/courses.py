@@ -26,23 +26,33 @@ class Courses(NamedTuple):
 def time_courses(matrix: Floats, least_noise: float) -> Courses:
     """The time courses that span the background of `matrix`, which is pixels x frames."""
     pixels, frames = matrix.shape
+    if _is_black(matrix, least_noise):  # it says nothing about time, so take it to be steady
+        return Courses(np.full((1, frames), frames**-0.5, np.float32), np.ones(1, np.float32), 1)
     max_rank = max(1, min(_MAX_RANK, frames // _FRAMES_PER_RANK))
     rough, broad = _broad_background(matrix, max_rank, least_noise)
     change = matrix - rough
     emptied = np.where(np.abs(change) > _STANDS_OUT * _usual(change, least_noise), rough, matrix)
     noise = max(least_noise, SIGMAS_PER_MEDIAN * float(np.median(np.abs(change))))
     edge = noise * (pixels**0.5 + frames**0.5)  # noise alone has singular values up to here
-    if np.linalg.norm(rough) <= 2 * edge:  # a black background says nothing about time
-        return Courses(np.full((1, frames), frames**-0.5, np.float32), np.ones(1, np.float32), 1)
     if max_rank > 1:
         solution = steadyrank.pcp(emptied, tol=_TOLERANCE, progress=False)
         rank = min(max_rank, np.count_nonzero(solution.s > edge))
         if rank >= broad:
-            rows, values = solution.Vt[:rank].astype(np.float32), solution.s[:rank].astype(np.float32)
-            return Courses(rows, values / pixels**0.5, broad)
+            return _courses(solution.Vt[:rank], solution.s[:rank], pixels, broad)
     # Pursuit shrinks away a component that only a few frames or pixels show.
     _, values, rows = np.linalg.svd(emptied, full_matrices=False)
-    return Courses(rows[:broad], values[:broad] / pixels**0.5, broad)
+    return _courses(rows[:broad], values[:broad], pixels, broad)
+
+
+def _is_black(matrix: Floats, least_noise: float) -> bool:
+    """Whether nearly every pixel is mostly within noise of zero, and so is most of every frame."""
+    noise = max(least_noise, float(np.median(typical_size(np.diff(matrix, append=matrix[:, :1])))))
+    return bool(max(np.quantile(typical_size(matrix), 0.99), typical_size(matrix.T).max()) <= 2 * noise)
+
+
+def _courses(rows: Floats, singular_values: Floats, pixels: int, broad: int) -> Courses:
+    spreads = np.maximum(singular_values / pixels**0.5, 1e-6)
+    return Courses(rows.astype(np.float32), spreads.astype(np.float32), broad)
 
 
 def _broad_background(matrix: Floats, max_rank: int, least_noise: float) -> tuple[Floats, int]:
@@ -56,7 +66,9 @@ def _broad_background(matrix: Floats, max_rank: int, least_noise: float) -> tupl
     for rank in range(1, max_rank + 1):
         for _ in range(2):
             courses = Regression(images).fit(matrix.T)[0].T
-            coefficients, change = Regression(courses).fit(matrix)
+            basis = np.linalg.qr(images.T, mode="r")
+            _, values, rows = np.linalg.svd(basis @ courses, full_matrices=False)
+            coefficients, change = Regression(*_courses(rows, values, len(matrix), rank)).fit(matrix)
             images = coefficients.T
         usual = _usual(change, least_noise)
         left = float(np.exp(np.log(usual).mean()))  # a few badly fitted pixels must not decide

@@ -73,15 +73,21 @@ class StackFrames(Frames):
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        # Kept open, since Pillow would otherwise walk through all earlier pages for each one.
+        self._lock = threading.Lock()
         with _explained(path):
-            self._image, self._lock = video_extra("PIL.Image").open(path), threading.Lock()
-            weakref.finalize(self, self._image.close)
+            self._open()
             count, self._colour = getattr(self._image, "n_frames", 1), _has_colour(self._image)
         super().__init__(count)
 
+    def _open(self) -> None:
+        # Kept open, since Pillow would otherwise walk through all earlier pages for each one.
+        self._image, self._process = video_extra("PIL.Image").open(self.path), os.getpid()
+        weakref.finalize(self, self._image.close)
+
     def _read(self, index: int) -> NDArray:
         with self._lock, _explained(self.path):
+            if self._process != os.getpid():  # a forked child shares its parent's place in the file
+                self._open()
             self._image.seek(index)
             return _pixels(self._image, self._colour)
 

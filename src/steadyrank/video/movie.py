@@ -39,6 +39,8 @@ class MovieFrames(Frames):
         # FFmpeg would play a text file as a scrolling terminal.
         if not self._container.streams.video or self._container.format.name == "tty":
             raise ValueError(f"{self.path} has no video in it")
+        # FFmpeg's own threads, here and in the converter, would hang a forked child.
+        self._container.streams.video[0].thread_count = 1
         self._decoded = self._container.decode(video=0)
         self._at = -1
         self._recent: dict[int, Any] = {}  # one batch, for threads and layers that ask out of turn
@@ -115,7 +117,7 @@ class MovieFrames(Frames):
         components = frame.format.components
         deep, grey = components[0].bits > 8, len(components) <= 2 and not frame.format.has_palette
         wanted = ("gray16le" if deep else "gray") if grey else ("rgb48le" if deep else "rgb24")
-        pixels = self._converter.reformat(frame, format=wanted).to_ndarray()
+        pixels = self._converter.reformat(frame, format=wanted, threads=1).to_ndarray()
         return np.array(np.rot90(pixels, round(frame.rotation / 90)), order="C")
 
     @contextmanager
@@ -124,7 +126,7 @@ class MovieFrames(Frames):
             yield
         except self._av.FFmpegError as error:
             raise ValueError(
-                f"{self.path} cannot be read as video; it may be damaged or cut off ({error.strerror})"
+                f"{self.path} cannot be read as video; it is of another kind, damaged or cut off ({error.strerror})"
             ) from error
 
 

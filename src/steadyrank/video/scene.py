@@ -79,7 +79,7 @@ class Scene:
         """Regress every pixel on the time courses: the images, and the noise that is left."""
         (rank, count), size = courses.rows.shape, values.shape[1]
         images, noise = np.empty((rank, size), np.float32), np.empty(size, np.float32)
-        regression, step = Regression(courses.rows, courses.broad, courses.spreads), _CHUNK_CELLS // count
+        regression, step = Regression(*courses), _CHUNK_CELLS // count
 
         def fit(start: int) -> None:
             part = slice(start, start + step)
