@@ -61,7 +61,11 @@ def command_line(title, path, folder, repeats):
     source.data.write_parquet(folder / "base.parquet")
     script = "import sys, polars, steadyrank; steadyrank.fit(polars.read_parquet(sys.argv[1]), long={})"
     base = seconds(lambda: python("-c", script.format(source.long), folder / "base.parquet"), repeats)
+    reviewing = script.format(source.long) + ".outliers()"
     times = {"a script that calls sr.fit": base}
+    times["the script, with outliers()"] = seconds(
+        lambda: python("-c", reviewing, folder / "base.parquet"), repeats
+    )
     for options in ([], ["--out", folder / "out", "--no-report"], ["--out", folder / "out"]):
         name = " ".join(["steadyrank fit", *(option for option in options if isinstance(option, str))])
         times[name] = seconds(

@@ -16,10 +16,14 @@ from steadyrank.cli.output import say
 # Each is the function of that name in the module of that name.
 COMMANDS: list[str] = [
     # one name a line, in the order of the help page
+    "demo",
     "fit",
     "predict",
     "recommend",
+    "solve",
+    "decompose",
     "video",
+    "reproduce",
 ]
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130

@@ -39,7 +39,8 @@ def typed_frame(grid: Grid, hints: Hints) -> tuple[pl.DataFrame, list[str] | Non
 def _without_blanks(grid: Grid) -> tuple[pl.DataFrame, pl.Series]:
     """Strip cells, name the columns, and drop empty rows and the empty columns that have no name."""
     stripped = cs.string().str.strip_chars()
-    cells = grid.cells.with_columns(pl.when(stripped.str.strip_chars(",;") != "").then(stripped).name.keep())
+    unpadded = pl.when(stripped.str.strip_chars(",;") != "").then(stripped).name.keep()
+    cells = grid.cells if grid.bare else grid.cells.with_columns(unpadded)
     written = [*(grid.names or []), *[""] * cells.width][: cells.width]
     written = ["" if is_blank(name) else re.sub(f"^'{FORMULA[1:]}", r"\1", name) for name in written]
     nulls = cells.null_count().row(0)

@@ -59,7 +59,8 @@ def read_delimited(text: bytes, hints: Hints) -> Grid:
         cells = _parse(body, separator, width, decimals, hints.gaps, ragged=True)
     if cells.height != len(lines):
         raise ValueError('a quotation mark is out of place: quote the whole cell, and write " in it as ""')
-    return Grid(cells, names, lines, {";": ",", ",": None, "\t": None}.get(separator, "."))
+    bare = body.isascii() and not any(mark in body for mark in b' \t,;"' if chr(mark) != separator)
+    return Grid(cells, names, lines, {";": ",", ",": None, "\t": None}.get(separator, "."), bare)
 
 
 def _separator(text: bytes) -> str:

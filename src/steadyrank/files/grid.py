@@ -33,6 +33,7 @@ class Grid:
     names: list[str] | None
     lines: pl.Series
     usual_mark: str | None  # the decimal mark that goes with the separator, if one does
+    bare: bool = False  # known to have nothing to strip from any cell
 
 
 def column_names(written: Sequence[str]) -> list[str]:
