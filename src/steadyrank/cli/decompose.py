@@ -1,0 +1,127 @@
+"""steadyrank decompose"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from steadyrank.cli.exact import FACTOR_FILES, High, Low, MaxIter, Tol, summarise, write_factors
+from steadyrank.cli.options import File, Json, Out, Reader, with_reader
+from steadyrank.cli.output import output_paths, progress_bar, show
+from steadyrank.progress import Step
+
+if TYPE_CHECKING:
+    from steadyrank.exact.solution import Solution
+    from steadyrank.files import Source
+    from steadyrank.tables import Table
+
+Model = Literal["pcp", "stable-pcp", "sqrt-pcp", "outlier-pursuit", "low-rank-plus-sparse"]
+
+
+@with_reader
+def decompose(
+    read: Reader,
+    file: File,
+    model: Annotated[Model, Option(help="The formulation.")] = "pcp",
+    sparse_penalty: Annotated[
+        float | None, Option(metavar="X", help="The weight of the sparse part.")
+    ] = None,
+    noise: Annotated[
+        float | None, Option(metavar="X", help="The noise's Frobenius norm (stable-pcp, outlier-pursuit).")
+    ] = None,
+    noise_penalty: Annotated[float | None, Option(metavar="X", help="The noise's weight (sqrt-pcp).")] = None,
+    axis: Annotated[
+        Literal["rows", "columns"] | None, Option(help="Which lines are outliers (outlier-pursuit).")
+    ] = None,
+    penalty: Annotated[
+        float | None, Option(metavar="X", help="The nuclear norm's weight (low-rank-plus-sparse).")
+    ] = None,
+    sparse_bound: Annotated[
+        float | None, Option(metavar="X", help="The largest outlier (low-rank-plus-sparse).")
+    ] = None,
+    sparsity: Annotated[
+        Literal["cells", "rows", "columns"] | None, Option(help="What is sparse (low-rank-plus-sparse).")
+    ] = None,
+    low: Low = None,
+    high: High = None,
+    tol: Tol = 1e-3,
+    max_iter: MaxIter = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Split a matrix into a low-rank and a sparse part (robust PCA), with a certified gap.
+
+    With --out it writes the factors, and low_rank and sparse: .npy for an array, .csv for a table. A long
+    file gives sparse.csv with a line for each outlier, and no dense low-rank part.
+
+    \b
+    Examples:
+      steadyrank decompose frames.mat --out result
+      steadyrank decompose spectra.csv --model sqrt-pcp --low 0 --out result
+      steadyrank decompose samples.npy --model outlier-pursuit --axis rows --json
+    """
+    import steadyrank as sr
+
+    function = getattr(sr, model.replace("-", "_"))
+    settings = _settings(
+        model,
+        function,
+        sparse_penalty=sparse_penalty,
+        noise=noise,
+        noise_penalty=noise_penalty,
+        axis=axis,
+        penalty=penalty,
+        sparse_bound=sparse_bound,
+        sparsity=sparsity,
+    )
+    with progress_bar() as progress:
+        progress(Step(f"reading {file.name}", 0))
+        source = read(file)
+        table = source.table()
+        suffix = "npy" if table.frame is None and not source.long else "csv"
+        names = [*FACTOR_FILES, f"sparse.{suffix}", *([] if source.long else [f"low_rank.{suffix}"])]
+        paths = output_paths(out, names, file) if out else []
+        solution = function(
+            table.matrix, **settings, bounds=(low, high), tol=tol, max_iter=max_iter, progress=progress
+        )
+        outliers = solution.sparse()
+        summary = summarise(solution, table) | {"outliers": int((outliers != 0).sum())}
+        if paths:
+            progress(Step("writing", 0))
+            write_factors(solution, source, table, paths[: len(FACTOR_FILES)])
+            _write_parts(solution, outliers, source, table, paths[len(FACTOR_FILES) :])
+            summary["files"] = paths
+    show(summary, as_json)
+
+
+def _settings(model: str, function: Any, **options: Any) -> dict[str, Any]:
+    """The options that were given, checked against what the model's function takes and needs."""
+    from inspect import Parameter, signature
+
+    parameters = signature(function).parameters
+    for name, value in options.items():
+        flag = f"--{name.replace('_', '-')}"
+        if value is not None and name not in parameters:
+            raise ValueError(f"--model {model} does not take {flag}")
+        if value is None and name in parameters and parameters[name].default is Parameter.empty:
+            raise ValueError(f"--model {model} needs {flag}")
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _write_parts(
+    solution: "Solution", outliers: Any, source: "Source", table: "Table", paths: list[Path]
+) -> None:
+    import polars as pl
+
+    from steadyrank.files import write_array, write_table
+
+    if source.long:
+        ids = [labels.take(at) for labels, at in ((table.rows, outliers.row), (table.cols, outliers.col))]
+        rows, cols = (side + source.first_index if table.frame is None else side.tolist() for side in ids)
+        write_table(pl.DataFrame({"row": rows, "col": cols, "outlier": outliers.data}), paths[0])
+        return
+    for path, part in zip(paths, (outliers, solution.low_rank()), strict=True):
+        if table.frame is None:
+            write_array(part, path)
+        else:
+            write_table(table.restore(part), path, header=source.has_header)

@@ -1,0 +1,48 @@
+"""What the commands of the exact level share: the solver's options, the summary and the factor files."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from steadyrank.exact.solution import Solution
+    from steadyrank.files import Source
+    from steadyrank.tables import Table
+
+Tol = Annotated[float, Option(metavar="X", help="Stop at this certified relative gap.")]
+MaxIter = Annotated[int | None, Option(metavar="N", help="Stop after this many iterations, with a warning.")]
+Low = Annotated[float | None, Option(metavar="X", help="No cell of the low-rank matrix goes below this.")]
+High = Annotated[float | None, Option(metavar="X", help="No cell of the low-rank matrix goes above this.")]
+
+FACTOR_FILES = ("factors.npz", "row_labels.csv", "column_labels.csv")
+
+
+def summarise(solution: "Solution", table: "Table | None" = None) -> dict[str, Any]:
+    summary = {
+        "shape": solution.shape,
+        "objective": solution.objective,
+        "gap": solution.gap,
+        "converged": solution.converged,
+        "rank": solution.rank,
+        "iterations": solution.n_iter,
+        "seconds": round(solution.history[-1].seconds, 3),
+    }
+    if table is not None and table.layout.left_out and not table.layout.long:
+        summary["columns_left_out"] = list(table.layout.left_out)
+    return summary
+
+
+def write_factors(solution: "Solution", source: "Source", table: "Table", paths: list[Path]) -> None:
+    """The factors, and the label of each row of U and each column of Vt."""
+    import numpy as np
+    import polars as pl
+
+    from steadyrank.atomic import atomic_path
+    from steadyrank.files import write_table
+
+    with atomic_path(paths[0]) as partial:
+        np.savez(partial, U=solution.U, s=solution.s, Vt=solution.Vt)
+    for path, name, labels in zip(paths[1:], ("row", "col"), (table.rows, table.cols), strict=True):
+        names = labels.values + source.first_index if labels.names is None else labels.values.tolist()
+        write_table(pl.DataFrame({name: names}), path)

@@ -1,0 +1,100 @@
+"""steadyrank solve"""
+
+from typing import Annotated, Literal
+
+from typer import Option
+
+from steadyrank.cli.exact import FACTOR_FILES, High, Low, MaxIter, Tol, summarise, write_factors
+from steadyrank.cli.options import File, Json, Out, Reader, with_reader
+from steadyrank.cli.output import output_paths, progress_bar, show
+from steadyrank.progress import Step
+
+LossName = Literal["huber", "absolute", "quantile", "squared"]
+
+
+@with_reader
+def solve(
+    read: Reader,
+    file: File,
+    loss: Annotated[LossName, Option(help="The loss on each residual.")] = "huber",
+    kappa: Annotated[float | None, Option(metavar="X", help="Where the Huber loss turns linear.")] = None,
+    level: Annotated[
+        float | None, Option(metavar="T", help="The quantile loss's level, from 0 to 1.")
+    ] = None,
+    penalty: Annotated[float | None, Option(metavar="X", help="The weight of the nuclear norm.")] = None,
+    radius: Annotated[float | None, Option(metavar="X", help="Or a bound on the nuclear norm.")] = None,
+    low: Low = None,
+    high: High = None,
+    max_rank: Annotated[int | None, Option(metavar="N", help="A cap on the rank.")] = None,
+    holdout: Annotated[
+        float | None, Option(metavar="SHARE", help="Leave out this share of the observations and test on it.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="Chooses the observations that are left out.")] = 0,
+    solver: Annotated[
+        Literal["auto", "factored", "proximal_gradient"], Option(help="The last is the paper's Algorithm 1.")
+    ] = "auto",
+    tol: Tol = 1e-3,
+    max_iter: MaxIter = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Minimise a mean loss plus a nuclear norm, with a certified gap.
+
+    Solves the formula as written, with no centring or tuning; `steadyrank fit` chooses the settings for you.
+    With --out it writes factors.npz (U, s, Vt), row_labels.csv and column_labels.csv.
+
+    \b
+    Examples:
+      steadyrank solve u.data --loss huber --kappa 2 --penalty 2.5e-4 --holdout 0.25
+      steadyrank solve triples.csv --long --loss quantile --level 0.9 --penalty 1e-4 --out result
+    """
+    import numpy as np
+
+    import steadyrank as sr
+    from steadyrank.matrices import as_observations
+
+    if (penalty is None) == (radius is None):
+        raise ValueError("give either --penalty or --radius, or let `steadyrank fit` choose")
+    for flag, value, owner in (("--kappa", kappa, "huber"), ("--level", level, "quantile")):
+        if (value is None) == (loss == owner):
+            raise ValueError(
+                f"--loss {owner} needs {flag}" if value is None else f"{flag} is for --loss {owner}"
+            )
+    if holdout is not None and not 0 < holdout < 1:
+        raise ValueError(f"--holdout must be a share between 0 and 1, not {holdout}")
+    make_loss = {"huber": sr.Huber, "absolute": sr.Absolute, "quantile": sr.Quantile, "squared": sr.Squared}[
+        loss
+    ]
+    chosen_loss = make_loss(*(value for value in (kappa, level) if value is not None))
+
+    with progress_bar() as progress:
+        progress(Step(f"reading {file.name}", 0))
+        source = read(file)
+        table, paths = source.table(), output_paths(out, FACTOR_FILES, file) if out else []
+        data, test = table.matrix, None
+        if holdout is not None:
+            seen = as_observations(data)
+            if not 0 < (n_test := round(holdout * len(seen))) < len(seen):
+                raise ValueError(f"--holdout {holdout} of {len(seen)} observations leaves one side empty")
+            held = np.random.default_rng(seed).permutation(len(seen)) < n_test
+            data, test = seen.take(~held), seen.take(held)
+        solution = sr.solve(
+            data,
+            chosen_loss,
+            penalty,
+            radius=radius,
+            bounds=(low, high),
+            max_rank=max_rank,
+            solver=solver,
+            tol=tol,
+            max_iter=max_iter,
+            progress=progress,
+        )
+        summary = summarise(solution, table)
+        if test is not None:
+            errors = solution.predict(test.rows, test.cols) - test.values
+            summary |= {"test_mse": np.mean(errors**2), "test_mae": np.mean(np.abs(errors))}
+        if paths:
+            write_factors(solution, source, table, paths)
+            summary["files"] = paths
+    show(summary, as_json)
