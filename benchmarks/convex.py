@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 import steadyrank as sr
-from steadyrank.automatic.convex.offsets import fit_offsets
 from steadyrank.automatic.convex.validation import count_weights, work
 
 
@@ -35,7 +34,9 @@ def measure(train, test):
     error, search = np.sqrt(np.mean((model.predict(test.rows, test.cols) - test.values) ** 2)), model.search
     low, high = model.interval(test.rows, test.cols, 0.9)
     covered = np.mean((low <= test.values) & (test.values <= high))
-    residuals, weights = fit_offsets(train, "ratings", None, 0.0).removed(train), count_weights(train)
+    estimate, weights = model.estimate, count_weights(train)
+    offsets = estimate.col_offsets[train.cols] + estimate.col_units[0] * estimate.row_offsets[train.rows]
+    residuals = sr.Observations(train.rows, train.cols, train.values - offsets, train.shape)
     loss = sr.Huber(search.kappa)
     once, solution = timed(
         lambda: sr.solve(residuals, loss, search.penalty, norm_weights=weights, progress=False)
@@ -53,9 +54,7 @@ def main():
     parser.add_argument("--sets", nargs="+", choices=["100K", "1M"], default=["100K", "1M"])
     arguments = parser.parse_args()
     sr.fit(np.random.default_rng(0).standard_normal((50, 20)), method="convex")  # compiles the kernels
-    print(
-        "| Data | Test RMSE | 90% intervals cover | Rank | kappa | Gap | Work over one fit | Seconds | Time over one fit |"
-    )
+    print("| Data | RMSE | 90% cover | Rank | kappa | Gap | Work / one fit | Seconds | Time / one fit |")
     print("|---" * 9 + "|")
     for name in arguments.sets:
         print(f"| MovieLens {name} | {measure(*split(arguments.data, name, arguments.seed))} |", flush=True)

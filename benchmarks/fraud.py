@@ -1,4 +1,4 @@
-"""Fraud on MovieLens 100K: how far it moves a film, what it costs in error, and whether `row_scores` finds it."""
+"""Fraud on MovieLens 100K: how far it moves a film, what it costs, and whether `row_scores` finds it."""
 
 import argparse
 from pathlib import Path

@@ -7,13 +7,11 @@ import numpy as np
 
 from steadyrank.arguments import require_positive
 from steadyrank.automatic.convex.noise import describe_noise
-from steadyrank.automatic.convex.offsets import Offsets, fit_offsets
 from steadyrank.automatic.convex.search import search
-from steadyrank.automatic.convex.validation import Folds, Trial, work
+from steadyrank.automatic.convex.validation import Folds, Trial
 from steadyrank.automatic.summary import Search
 from steadyrank.bayes.units import measure
 from steadyrank.estimate import Estimate, Kind
-from steadyrank.exact.completion import solve
 from steadyrank.losses.cellwise import Absolute, CellLoss, Huber, Quantile, Squared
 from steadyrank.observations import Observations
 from steadyrank.progress import Reporter, Step
@@ -59,7 +57,7 @@ def fit_convex(
     values = (cells.values - centres[cells.cols]) / (units / gain)[cells.cols]
     cells = Observations(cells.rows, cells.cols, values, cells.shape)
     least = gain * max(float(np.sqrt(np.median(floors[cells.cols]))), _LEAST_DEVIATION)
-    folds = Folds.of(cells, kind, loss, gain * np.sqrt(floors), least, seed)
+    folds = Folds(cells, kind, gain * np.sqrt(floors), least, seed)
     trials = 0
 
     def report_trial(trial: Trial) -> None:
@@ -74,22 +72,16 @@ def fit_convex(
     best, penalty = search(folds, loss, pinned, rank or np.inf, report_trial)
     # The noise in the gradient, which the penalty must outweigh, falls with the root of the count.
     penalty = pinned or penalty * float(np.sqrt(len(folds.training[0]) / len(cells)))
-    offsets = fit_offsets(cells, kind, loss, least)
-    options: dict[str, Any] = {
-        "norm_weights": folds.norm_weights,
-        "max_rank": pinned and rank,
-        "progress": report_final,
-    }
-    solution = solve(
-        offsets.removed(cells), best.loss, penalty, warm_start=next(iter(best.solutions), None), **options
-    )
-    while rank is not None and solution.rank > rank:  # a cap on the solver would forfeit the certificate
-        folds.work, penalty = folds.work + work(solution), penalty * _RANK_STEP
-        solution = solve(offsets.removed(cells), best.loss, penalty, warm_start=solution, **options)
+    options: dict[str, Any] = {"max_rank": rank if pinned else None, "progress": report_final}
+    final = folds.refit(cells, best.loss, penalty, best.fits[0], **options)
+    while rank is not None and final.rank > rank:  # a cap on the solver would forfeit the certificate
+        penalty *= _RANK_STEP
+        final = folds.refit(cells, best.loss, penalty, final, **options)
+    offsets, solution = final
+    assert solution is not None
 
-    held = cells.take(folds.held_places)
-    plain = _column_centres(cells, folds, loss, least).removed(held).values
-    noise = describe_noise(best.residuals / gain, plain / gain, held.cols, floors, kind)
+    plain = folds.offsets_alone("table", loss).residuals
+    noise = describe_noise(best.residuals / gain, plain / gain, folds.held_cols, floors, kind)
     noise["col_noise"] = np.where(spreads > 0, noise["col_noise"], constant.col_noise)
     root = np.sqrt(solution.s / gain)
     estimate = Estimate(
@@ -97,7 +89,7 @@ def fit_convex(
         row_factors=solution.U * root,
         col_factors=solution.Vt.T * root * (spreads > 0)[:, None],
         row_offsets=offsets.rows / gain,
-        col_offsets=centres + np.where(spreads > 0, offsets.cols * units / gain, 0),
+        col_offsets=centres + np.where(spreads > 0, (offsets.level + offsets.cols) * units / gain, 0),
         col_units=units,
         col_floors=floors,
         row_counts=np.minimum(np.bincount(cells.rows, minlength=height), 1.0),
@@ -111,12 +103,8 @@ def fit_convex(
         objective=solution.objective,
         gap=solution.gap,
         converged=solution.converged,
-        work=folds.work + work(solution),
+        work=folds.work,
     )
-
-
-def _column_centres(cells: Observations, folds: Folds, loss: CellLoss | None, least: float) -> Offsets:
-    return fit_offsets(cells.take(np.delete(np.arange(len(cells)), folds.held_places)), "table", loss, least)
 
 
 def _record(loss: CellLoss, penalty: float) -> Search:

@@ -6,36 +6,53 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.estimate import Kind
+from steadyrank.exact.solution import Solution
 from steadyrank.losses.cellwise import Absolute, CellLoss, Quantile, Squared
 from steadyrank.observations import Observations
 
-_ROUNDS = 10
-_KAPPA = 2.0  # in robust deviations
+_ROUNDS, _WARM_ROUNDS = 8, 3
+_KAPPA = 2.5  # in robust deviations
+_SAMPLE = 100_000
 
 
 class Offsets(NamedTuple):
+    """`shrinkage` is the prior's weight for rows and for columns, in observations."""
+
+    level: float
     rows: NDArray
     cols: NDArray
+    shrinkage: tuple[float, float]
 
     def removed(self, cells: Observations) -> Observations:
-        values = cells.values - self.rows[cells.rows] - self.cols[cells.cols]
+        values = cells.values - self.level - self.rows[cells.rows] - self.cols[cells.cols]
         return Observations(cells.rows, cells.cols, values, cells.shape)
 
 
 def deviation(residuals: NDArray, least: float) -> float:
     """The median absolute residual, scaled to a Gaussian's deviation."""
-    return max(1.4826 * float(np.median(np.abs(residuals))), least)
+    return max(1.4826 * float(np.median(np.abs(residuals[:: len(residuals) // _SAMPLE + 1]))), least)
 
 
 def quantile_level(loss: CellLoss | None) -> float | None:
     return loss.level if isinstance(loss, Quantile) else 0.5 if isinstance(loss, Absolute) else None
 
 
-def fit_offsets(cells: Observations, kind: Kind, loss: CellLoss | None, least: float) -> Offsets:
-    """Huber estimates, shrunk by a prior whose variance is learned. A table has column offsets only."""
-    lines, offsets = (cells.rows, cells.cols), [np.zeros(side) for side in cells.shape]
-    shrinkage, residuals, level = [5.0, 5.0 if kind == "ratings" else 1e-3], cells.values.copy(), 0.0
-    for _ in range(_ROUNDS):
+def fit_offsets(
+    cells: Observations,
+    kind: Kind,
+    loss: CellLoss | None,
+    least: float,
+    start: Offsets | None = None,
+    low_rank: Solution | None = None,
+) -> Offsets:
+    """Huber estimates of what `low_rank` leaves, shrunk by a learned prior. A table has column offsets only."""
+    rounds = _ROUNDS if start is None else _WARM_ROUNDS
+    start = start or Offsets(0.0, *map(np.zeros, cells.shape), (5.0, 5.0 if kind == "ratings" else 1e-3))
+    level, offsets, shrinkage = start.level, [start.rows, start.cols], list(start.shrinkage)
+    lines, residuals = (cells.rows, cells.cols), start.removed(cells).values
+    if low_rank is not None:
+        residuals -= low_rank.predict(*lines)
+    for _ in range(rounds):
         kappa = np.inf if isinstance(loss, Squared) else _KAPPA * deviation(residuals, least)
         weights = 1 / np.maximum(np.abs(residuals) / kappa, 1)
         noise = np.mean((weights * residuals) ** 2)
@@ -47,9 +64,9 @@ def fit_offsets(cells: Observations, kind: Kind, loss: CellLoss | None, least: f
             updated = sums / (support + shrinkage[axis])
             residuals -= (updated - offsets[axis])[lines[axis]]
             offsets[axis] = updated
-            if kind == "ratings" and noise:
+            if kind == "ratings" and noise and low_rank is None:
                 variance = np.mean((updated**2 + noise / (support + shrinkage[axis]))[support > 0])
                 shrinkage[axis] = noise / variance
     if (quantile := quantile_level(loss)) is not None:
         level += np.quantile(residuals, quantile)
-    return Offsets(offsets[0], offsets[1] + level)
+    return Offsets(level, offsets[0], offsets[1], (shrinkage[0], shrinkage[1]))

@@ -1,4 +1,4 @@
-"""Choose the penalty and kappa: a warm path downwards until the held-out error rises, then sideways in kappa."""
+"""Choose the penalty on a warm path, until the held-out error rises, and then kappa."""
 
 from collections.abc import Callable
 
@@ -22,7 +22,7 @@ def search(
     report: Callable[[Trial], None],
 ) -> tuple[Trial, float]:
     """The best trial, and the penalty to use. A `loss` of None is Huber's, with kappa to be chosen."""
-    best = Trial(Huber(1.0), np.inf, [], folds.offset_residuals)
+    best = folds.offsets_alone(folds.kind, loss)
 
     def loss_near(trial: Trial) -> CellLoss:
         return loss or Huber(_FIRST_KAPPA * folds.deviation(trial))
@@ -31,10 +31,11 @@ def search(
         report(trial := folds.trial(loss, penalty, start))
         return trial
 
-    best = best._replace(loss=loss_near(best), penalty=folds.largest_penalty(loss_near(best)))
+    best = best._replace(loss=loss_near(best))
     if penalty is not None:
         best, refinement = attempt(best.loss, penalty, best), 1.0
     else:
+        best = best._replace(penalty=folds.largest_penalty(best))
         path, stride, misses = [best], _STRIDE, 0
         patience = 1 if len(best.residuals) >= _STEADY_HELD else 2
         while len(path) <= _MOST_STEPS and misses < patience:
@@ -45,6 +46,9 @@ def search(
             (ratio,) = folds.errors(best, trial)
             stride, misses = _LONG_STRIDE if ratio < _STEEP else _STRIDE, 0 if ratio < _FLAT else misses + 1
             best = trial if ratio < 1 else best
+            # Past the optimum the rank soars, so a step that is sure to be worse is not taken.
+            if patience == 1 and ratio > _STEEP and len(path) > 3 and _vertex(folds, path, best) > 1:
+                break
         refinement = _vertex(folds, path, best)
     if loss is None:
         best = _best_kappa(folds, best, attempt, penalty is None, max_rank)
@@ -52,15 +56,17 @@ def search(
 
 
 def _vertex(folds: Folds, path: list[Trial], best: Trial) -> float:
-    """The lowest point of a parabola through the best penalty and its neighbours, as a multiple of it."""
+    """The lowest point of a parabola through the penalties around the best, as a multiple of that."""
     at = next(step for step, trial in enumerate(path) if trial is best)
-    if not 0 < at < len(path) - 1:
+    if at == 0 or len(path) < 3:
         return 1.0
-    near = path[at - 1 : at + 2]
+    near = path[: at + 2][-3:]
     steps = np.log([trial.penalty / best.penalty for trial in near])
     curvature, slope, _ = np.polyfit(steps, folds.errors(best, *near), 2)
     return (
-        float(np.exp(np.clip(-slope / (2 * curvature), steps[2] / 2, steps[0] / 2))) if curvature > 0 else 1.0
+        float(np.exp(np.clip(-slope / (2 * curvature), np.log(_STRIDE) / 2, -np.log(_STRIDE) / 2)))
+        if curvature > 0
+        else 1.0
     )
 
 
@@ -71,7 +77,7 @@ def _best_kappa(
     follow: bool,
     max_rank: float,
 ) -> Trial:
-    """Halve kappa while that helps, else double it. If it may `follow`, the penalty keeps up with the slopes."""
+    """Halve kappa while that helps, else double it. The penalty may `follow` the slopes' size."""
     first = best
     for step in (1 / _KAPPA_STEP, _KAPPA_STEP):
         for _ in range(_KAPPA_MOVES):

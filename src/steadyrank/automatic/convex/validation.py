@@ -1,93 +1,94 @@
 """Folds of cells, and fits that are judged on the cells they did not see."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from steadyrank.automatic.convex.offsets import deviation, fit_offsets, quantile_level
+from steadyrank.automatic.convex.offsets import Offsets, deviation, fit_offsets, quantile_level
 from steadyrank.estimate import Kind
 from steadyrank.exact.completion import solve
 from steadyrank.exact.solution import Solution
 from steadyrank.losses.cellwise import Absolute, CellLoss, Huber, Squared
 from steadyrank.observations import Observations
 
-SEARCH_TOL = 1e-2
+_SEARCH_TOL = 1e-2
 _HELD_SHARE, _MOST_HELD, _WANTED_HELD, _MOST_FOLDS = 0.1, 50_000, 600, 3
-_CAP = 4.0  # robust deviations, beyond which a held cell counts the same for every fit
+_CAP = 6.0  # robust deviations, beyond which a held cell counts the same for every fit
 _POWER_STEPS = 15
 
 
+class Fit(NamedTuple):
+    """Offsets, and the low-rank matrix on top of them; None is B = 0."""
+
+    offsets: Offsets
+    solution: Solution | None = None
+
+    @property
+    def rank(self) -> int:
+        return self.solution.rank if self.solution else 0
+
+    def residuals(self, cells: Observations) -> NDArray:
+        low_rank = self.solution.predict(cells.rows, cells.cols) if self.solution else 0
+        return self.offsets.removed(cells).values - low_rank
+
+
 class Trial(NamedTuple):
-    """A fit on each fold, and the residuals in the held cells. Without solutions it is B = 0."""
+    """A fit on each fold, and the residuals in the held cells."""
 
     loss: CellLoss
     penalty: float
-    solutions: list[Solution]
+    fits: list[Fit]
     residuals: NDArray
 
     @property
     def rank(self) -> int:
-        return max((solution.rank for solution in self.solutions), default=0)
+        return max(fit.rank for fit in self.fits)
 
 
-@dataclass
 class Folds:
-    """Both parts of each fold have the training part's offsets removed."""
+    """A tenth of the cells is held out; of small data, up to three tenths in turn.
 
-    training: list[Observations]
-    held: list[Observations]
-    held_places: NDArray
-    norm_weights: tuple[NDArray, NDArray]
-    floors: NDArray  # for each held cell, a deviation below which its column's ties make a scale meaningless
-    least: float
-    work: float = 0.0
+    `floors` has a deviation for each column, below which its ties make a robust scale meaningless.
+    """
 
-    @classmethod
-    def of(
-        cls, cells: Observations, kind: Kind, loss: CellLoss | None, floors: NDArray, least: float, seed: int
-    ) -> "Folds":
+    def __init__(self, cells: Observations, kind: Kind, floors: NDArray, least: float, seed: int) -> None:
         size = int(np.clip(_HELD_SHARE * len(cells), 1, _MOST_HELD))
         count = min(-(-_WANTED_HELD // size), _MOST_FOLDS, len(cells))
         places = np.random.default_rng(seed).choice(len(cells), (count, size), replace=False)
-        training, held = [], []
-        for fold in places:
-            part = cells.take(np.delete(np.arange(len(cells)), fold))
-            offsets = fit_offsets(part, kind, loss, least)
-            training.append(offsets.removed(part))
-            held.append(offsets.removed(cells.take(fold)))
-        return cls(
-            training, held, places.ravel(), count_weights(cells), floors[cells.cols[places.ravel()]], least
-        )
-
-    @property
-    def offset_residuals(self) -> NDArray:
-        return np.concatenate([held.values for held in self.held])
+        self.training = [cells.take(np.delete(np.arange(len(cells)), fold)) for fold in places]
+        self.held = [cells.take(fold) for fold in places]
+        self.held_cols = cells.cols[places.ravel()]
+        self.kind, self.floors, self.least = kind, floors[self.held_cols], least
+        self.norm_weights = count_weights(cells)
+        self.work = 0.0
 
     def deviation(self, trial: Trial) -> float:
         return deviation(trial.residuals, self.least)
 
+    def offsets_alone(self, kind: Kind, loss: CellLoss | None) -> Trial:
+        fits = [Fit(fit_offsets(part, kind, loss, self.least)) for part in self.training]
+        return self._judged(loss or Huber(1.0), np.inf, fits)
+
     def trial(self, loss: CellLoss, penalty: float, start: Trial) -> Trial:
-        solutions = [
-            solve(
-                part,
-                loss,
-                penalty,
-                norm_weights=self.norm_weights,
-                tol=SEARCH_TOL,
-                warm_start=warm,
-                progress=False,
-            )
-            for part, warm in zip(self.training, start.solutions or [None] * len(self.held), strict=True)
+        fits = [
+            self.refit(part, loss, penalty, fit, tol=_SEARCH_TOL, progress=False)
+            for part, fit in zip(self.training, start.fits, strict=True)
         ]
-        self.work += sum(map(work, solutions))
-        fitted = [
-            solution.predict(held.rows, held.cols)
-            for solution, held in zip(solutions, self.held, strict=True)
-        ]
-        return Trial(loss, penalty, solutions, self.offset_residuals - np.concatenate(fitted))
+        return self._judged(loss, penalty, fits)
+
+    def refit(self, cells: Observations, loss: CellLoss, penalty: float, start: Fit, **options: Any) -> Fit:
+        """The offsets given the earlier matrix, and then the matrix given those."""
+        offsets = fit_offsets(cells, self.kind, loss, self.least, start.offsets, start.solution)
+        options |= {"norm_weights": self.norm_weights, "warm_start": start.solution}
+        solution = solve(offsets.removed(cells), loss, penalty, **options)
+        self.work += work(solution)
+        return Fit(offsets, solution)
+
+    def _judged(self, loss: CellLoss, penalty: float, fits: list[Fit]) -> Trial:
+        residuals = [fit.residuals(held) for fit, held in zip(fits, self.held, strict=True)]
+        return Trial(loss, penalty, fits, np.concatenate(residuals))
 
     def errors(self, best: Trial, *others: Trial) -> list[float]:
         """The held-out error of `others` over that of `best`, on one scale that outliers do not move."""
@@ -103,10 +104,12 @@ class Folds:
 
         return [error(trial) / error(best) for trial in others]
 
-    def largest_penalty(self, loss: CellLoss) -> float:
+    def largest_penalty(self, start: Trial) -> float:
         """About the penalty from which B = 0: the spectral norm of the slopes there, by power iteration."""
         part, (row_weights, col_weights) = self.training[0], self.norm_weights
-        values = slopes(loss, part.values) / (row_weights[part.rows] * col_weights[part.cols])
+        values = slopes(start.loss, start.fits[0].residuals(part)) / (
+            row_weights[part.rows] * col_weights[part.cols]
+        )
         largest = np.abs(values).max() or 1.0
         matrix = scipy.sparse.csr_array((values / largest, (part.rows, part.cols)), part.shape)
         vector = np.random.default_rng(0).standard_normal(part.shape[1])
