@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.bayes.state import State
+from steadyrank.estimate.rows import TRUSTED
 
 _WANTED, _MOST, _FEWEST = 4_000, 50_000, 10
 _CLIP = 3.0  # column units; outliers in the held cells count the same for every variant
@@ -25,7 +26,7 @@ class Holdout:
         state.side.cells.trust[self.places] = -1
 
     def prefers(self, state: State, other: State, standard_errors: float) -> bool:
-        """Whether `state` predicts better than `other` by that many standard errors, and by enough to matter."""
+        """Whether `state` beats `other` by that many standard errors, and by enough to matter."""
         losses = self.losses(other)
         gains = losses - self.losses(state)
         sums = [len(gains), gains.sum(), gains @ gains, losses @ (losses < _CLIP**2)]
@@ -50,9 +51,9 @@ class Holdout:
         clean = errors**2 < _GROSS**2 * (
             (factor * halves / 1.645) ** 2 + state.tails.tolerance + state.floors[self.cols]
         )
-        weights = block.line_sums(lambda piece: trust[piece.index] > 0.05, "columns")
+        weights = block.line_sums(lambda piece: trust[piece.index] > TRUSTED, "columns")
         sums = block.line_sums(
-            lambda piece: (trust[piece.index] > 0.05) * block.values[piece.index], "columns"
+            lambda piece: (trust[piece.index] > TRUSTED) * block.values[piece.index], "columns"
         )
         centres = (sums + sums.sum() / max(weights.sum(), 1)) / (weights + 1)
         plain = self.values - centres[self.cols]

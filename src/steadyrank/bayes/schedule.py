@@ -13,7 +13,7 @@ from steadyrank.blocks.sparse import SparseBlock
 from steadyrank.estimate import Estimate
 from steadyrank.progress import Reporter, Step
 
-MAX_RANK = 126
+_MAX_RANK = 126
 _FIRST_RANK = 14  # with the offsets, one set of lanes
 _WORK, _COLUMN_ENTRIES = 1.1e11, 1e8  # limits on observations, and on columns, times (rank + 2)^2
 # A factor can exist from an evidence of 1, and from 6.3 its free energy beats having none.
@@ -27,7 +27,7 @@ _PARTS, _ROWS_PER_PART = 16, 80
 def fit_block(
     block: SparseBlock, floors: NDArray, *, ratings: bool, rank: int | None, seed: int, report: Reporter
 ) -> Estimate:
-    """Fit values that are in column units, with no empty column. Every block of a matrix runs this at once."""
+    """Fit values in column units, with no empty column. Every block of a matrix runs this at once."""
     return _Schedule(block, floors, ratings, rank, seed, report).run()
 
 
@@ -48,14 +48,17 @@ class _Schedule:
         count, width = state.col_counts.sum(), block.shape[1]
         side = min(state.height, width)
         affordable = max(int(min(_WORK / count, _COLUMN_ENTRIES / width) ** 0.5) - 2, 6)
-        self.limit = min(side - 1, affordable, MAX_RANK) if rank is None else min(rank, side)
+        self.limit = min(side - 1, affordable, _MAX_RANK) if rank is None else min(rank, side)
         if ratings and side >= 100 and count < 0.5 * state.height * width:
             state.use_hints(Hints(block, state.col_counts, min(side // 8, 64), self.rng))
 
     def run(self) -> Estimate:
         self._add_factors(_FIRST_RANK, _FAINT if self.state.hints else _CLEAR)
-        self._find_rank()
-        self._try_fewer()
+        if not self.pinned:
+            self._find_rank()
+            self._try_fewer()
+        elif self.state.evidence.min() < _FAINT:
+            self._add_factors(self.limit, _FAINT)
         if not self.state.ratings and self.state.rank:
             self._try_tolerance()
             self._try_mixture()
@@ -73,8 +76,6 @@ class _Schedule:
         while self.state.rank < self.limit:
             before = self.state.copy()
             self._add_factors(offer, _FAINT)
-            if self.pinned:
-                break
             if not self.holdout.prefers(self.state, before, 0.5):
                 self.state = before
                 break
@@ -96,10 +97,10 @@ class _Schedule:
         self._converge(1, 1, 0)
 
     def _try_fewer(self) -> None:
-        """A factor can stand in for a few columns' own noise, and then only a gap in the evidence shows it."""
+        """A factor can stand in for a few columns' own noise. Only a gap in the evidence shows that."""
         evidence = np.sort(self.state.evidence) + 1e-9
         steps = np.where(evidence[:-1] < _CERTAIN, evidence[1:] / evidence[:-1], 0)
-        if not self.pinned and not self.state.hints and steps.max(initial=0) > _GAP:
+        if not self.state.hints and steps.max(initial=0) > _GAP:
             more = self.state.copy()
             self.state.prune(evidence[steps.argmax() + 1] / 2)
             self._converge(4, 30, 0.02)
@@ -112,7 +113,7 @@ class _Schedule:
             strict = self.state.copy()
             self.state.tails = self.state.tails._replace(tolerance=_TOLERANCE)
             self._converge(3, 3, 0)
-            self._find_rank()
+            self._find_rank()  # nothing to do at a pinned rank
             if self.holdout.prefers(strict, self.state, 2):
                 self.state = strict
 

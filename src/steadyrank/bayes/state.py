@@ -12,7 +12,8 @@ from steadyrank.bayes.priors import updated_mixture
 from steadyrank.blocks.sparse import SparseBlock
 from steadyrank.estimate import Estimate
 from steadyrank.estimate.rows import GAUSSIAN_DOF, Mixture, RowSide, Tails, pack_columns, pack_prior, padded
-from steadyrank.kernels.posterior import Columns, Prior, Sums, solve_columns
+from steadyrank.kernels.gaussian import solve_columns
+from steadyrank.kernels.records import Columns, Prior, Sums
 from steadyrank.kernels.threads import parallel_map
 
 _MANY_TIES = 0.45
@@ -56,6 +57,7 @@ class State:
         rank, rows, mixture = self.rank, self.side.rows, self.mixture
         means = self.side.means[:, :-1].astype(float)
         means[np.diff(self.side.block.indptr) == 0] = 0
+        filled = 20 * self.col_counts.sum() >= self.side.block.total(len(means)) * len(self.means)
         return Estimate(
             kind="ratings" if self.ratings else "table",
             row_factors=means[:, :rank].copy(),
@@ -75,6 +77,7 @@ class State:
             col_doubt=self.col_doubt,
             typical_count=float(max(self.clean_count / self.height, 1)),
             row_counts=rows.counts,
+            row_patterns=self.side.patterns() if filled and not self.ratings else np.empty(0),
             interval_factor=self.score_factor,
             score_factor=self.score_factor,
         )
@@ -84,7 +87,8 @@ class State:
 
     def copy(self) -> "State":
         """An independent state over the same data."""
-        return copy.deepcopy(self, {id(shared): shared for shared in (self.side.block, *self.side.cells[:3])})
+        fixed = self.hints, self.side.block, *self.side.cells[:3]
+        return copy.deepcopy(self, {id(part): part for part in fixed})
 
     def grow(self, count: int, rng: np.random.Generator) -> None:
         """Add factors along the leading directions of the clipped residuals."""
@@ -111,21 +115,7 @@ class State:
         self._update_columns(sums)
         if self.hints:
             self._update_hints(self.hints)
-        misfit, freedom, clean, doubt = sums.tallies.T
-        # Rows' scales trade off against the noise level; keeping them near 1 stops a slow drift.
-        level = sums.components[:, (self.rank + 2) * (self.rank + 3) // 2].sum() / sums.components[:, 0].sum()
-        self.mixture.covariances[:] /= level
-        self.noise = np.maximum(column_noise(misfit / level, freedom), self.noise / 4)
-        self.col_doubt, self.clean_count = doubt / np.maximum(clean, 1e-9), clean.sum()
-        dof, self.score_factor, share = cell_tails(sums.histogram)
-        if self.tails.tolerance:
-            share = min(1 - self.clean_count / sums.histogram[:, 0].sum(), MOST_OUTLIERS)
-        # Where most values are ties, rows that hold nothing else would seem noiseless and take over.
-        scaled = (
-            self.sweeps > 2 and np.average(np.minimum(self.floors, 1), weights=self.col_counts) < _MANY_TIES
-        )
-        dof = min(dof, max(float(freedom.sum()) / 2, 2))  # a noise level from few cells is itself uncertain
-        self.tails = Tails(row_tails(self.side) if scaled else GAUSSIAN_DOF, dof, share, self.tails.tolerance)
+        self._update_noise(sums)
         self._normalise()
 
     def prune(self, threshold: float) -> None:
@@ -154,13 +144,33 @@ class State:
         self.covariances = np.zeros((width, size, size), dtype)
         edges = np.linspace(0, width, len(self.side.block.shares) + 1).astype(int).tolist()
         parallel_map(
-            lambda share: solve_columns(*share, sums, precision, centres, self.means, self.covariances),
+            lambda share: solve_columns(
+                *share, sums.moments, sums.targets, precision, centres, self.means, self.covariances
+            ),
             list(pairwise(edges)),
         )
         if self.hints:
             features = self.hints.col_features
             weights, self.col_features_used = shrunk(features.T @ self.means[:, free], covariance)
             self.col_shifts[:, free] = features @ weights
+
+    def _update_noise(self, sums: Sums) -> None:
+        misfit, freedom, clean, doubt = sums.tallies.T
+        self.col_doubt, self.clean_count = doubt / np.maximum(clean, 1e-9), clean.sum()
+        # Rows' scales trade off against the noise level; keeping them near 1 stops a slow drift.
+        level = sums.components[:, (self.rank + 2) * (self.rank + 3) // 2].sum() / sums.components[:, 0].sum()
+        self.mixture.covariances[:] /= level
+        noise, row_dof = column_noise(misfit / level, freedom), GAUSSIAN_DOF
+        # Where most values are ties, rows that hold nothing else would seem noiseless and take over.
+        if np.average(np.minimum(self.floors, 1), weights=self.col_counts) < _MANY_TIES:
+            noise *= np.maximum(self.floors / 4, 1)  # or a rare value would mark its whole row as noisy
+            row_dof = row_tails(self.side) if self.sweeps > 2 else row_dof
+        self.noise = np.maximum(noise, self.noise / 4)
+        dof, self.score_factor, share = cell_tails(sums.histogram)
+        dof = min(dof, max(float(freedom.sum()) / 2, 2))  # a noise level from few cells is itself uncertain
+        if self.tails.tolerance:
+            share = min(1 - self.clean_count / sums.histogram[:, 0].sum(), MOST_OUTLIERS)
+        self.tails = Tails(row_dof, dof, share, self.tails.tolerance)
 
     def _update_hints(self, hints: Hints) -> None:
         gaps = (self.side.means - self.mixture.means.astype(self.side.means.dtype))[:, :-1]

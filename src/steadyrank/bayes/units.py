@@ -75,7 +75,7 @@ def _describe(values: NDArray) -> tuple[float, float, float]:
     ordered = np.sort(values).astype(float)
     centre = ordered[len(ordered) // 2]
     distances = np.sort(np.abs(ordered[ordered != centre] - centre))
-    if not len(distances):
+    if len(distances) <= (len(ordered) >= 20):  # a lone exception is an outlier, and gives no unit
         return centre, 0.0, 0.0
     middle = distances[(len(distances) - 1) // 2]
     # The spread with far values pulled in: close to the deviation of clean data, whatever its shape.

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
+from steadyrank.estimate.doubt import doubt_by_count, doubt_by_pattern
 from steadyrank.estimate.rows import (
     GAUSSIAN_DOF,
     LEAST_NOISE,
@@ -20,7 +21,7 @@ from steadyrank.estimate.rows import (
     row_ranges,
     standard_block,
 )
-from steadyrank.kernels.posterior import Columns, Prior
+from steadyrank.kernels.records import Columns, Prior
 from steadyrank.observations import Observations
 
 Kind = Literal["table", "ratings"]
@@ -85,6 +86,8 @@ class Estimate:
     col_doubt: NDArray = field(default_factory=_optional)
     typical_count: float = 1.0
     row_counts: NDArray = field(default_factory=_optional)
+    # For a well-filled table, the columns in which each row has a clean observation, as packed bits.
+    row_patterns: NDArray = field(default_factory=_optional)
     # Multipliers of the predictive scale, for intervals and for outlier scores.
     interval_factor: float = 1.0
     score_factor: float = 1.0
@@ -128,27 +131,10 @@ class Estimate:
 
     def interval(self, rows: NDArray, cols: NDArray, level: float) -> tuple[NDArray, NDArray]:
         """Low and high ends that hold a new clean observation with probability `level`."""
-        covariance = self._prior().merged().covariances[0]
-        loadings = self._columns()
-        unknown = np.sum(loadings @ covariance * loadings, axis=1) + LEAST_NOISE
-        known = np.clip(self.col_doubt, LEAST_NOISE, unknown)
-        support = np.where(rows < 0, 0, self.row_counts[rows] / self.typical_count)
-        doubt = 1 / (1 / _pick(unknown, cols) + support * _pick(1 / known - 1 / unknown, cols))
-        variance = np.where(rows < 0, 1, self.row_noise[rows]) * (_pick(self.col_noise, cols) + doubt)
-        # An unseen column could be any of those seen.
-        spread = np.var(self.col_factors, axis=0) + self.col_variances[:, :-1].mean(axis=0)
-        variances = np.vstack([self.col_variances[:, :-1], spread])
-        variance += np.where(rows < 0, 0, _products(self.row_factors**2, variances, rows, cols))
-        variance += np.where(
-            cols < 0, np.var(self.col_offsets / self.col_units.mean()), self.col_variances[cols, -1]
-        )
-        half = (
-            stdtrit(self.dof, (1 + level) / 2)
-            * self.interval_factor
-            * _pick(self.col_units, cols)
-            * np.sqrt(variance)
-        )
-        mean = self.mean(rows, cols)
+        noise = _pick(self.col_noise, cols) + self._row_doubt(rows, cols)
+        variance = np.where(rows < 0, 1, self.row_noise[rows]) * noise + self._col_doubt(rows, cols)
+        quantile = stdtrit(self.dof, (1 + level) / 2) * self.interval_factor
+        mean, half = self.mean(rows, cols), quantile * _pick(self.col_units, cols) * np.sqrt(variance)
         return mean - half, mean + half
 
     def surprise(self, observations: Observations) -> Surprise:
@@ -172,11 +158,35 @@ class Estimate:
         height = observations.shape[0]
         factors, offsets = np.zeros((height, self.rank)), np.zeros(height)
         noise, counts = np.ones(height), np.zeros(height)
+        patterns = np.zeros((height * bool(self.row_patterns.size), -(-self.shape[1] // 8)), np.uint8)
         for rows, _, side in self._sides(observations):
             side.fit_afresh(*self._packed)
             factors[rows], offsets[rows] = side.means[:, :-2], side.means[:, -2] * (self.kind == "ratings")
             noise[rows], counts[rows] = side.rows.scales, side.rows.counts
-        return replace(self, row_factors=factors, row_offsets=offsets, row_noise=noise, row_counts=counts)
+            if patterns.size:
+                patterns[rows] = side.patterns()
+        fitted = replace(self, row_factors=factors, row_offsets=offsets, row_noise=noise, row_counts=counts)
+        return replace(fitted, row_patterns=patterns)
+
+    def _row_doubt(self, rows: NDArray, cols: NDArray) -> NDArray:
+        values, vectors = np.linalg.eigh(self._prior().merged().covariances[0, :-1, :-1])
+        loadings = self._columns()[:, :-1] @ vectors * np.sqrt(np.maximum(values, 0))
+        unknown = _pick(np.sum(loadings**2, axis=1) + LEAST_NOISE, cols)
+        support = np.where(rows < 0, 0, self.row_counts[rows] / self.typical_count)
+        doubt = doubt_by_count(unknown, _pick(self.col_doubt, cols), support)
+        if self.row_patterns.size:
+            seen = (rows >= 0) & (cols >= 0)
+            doubt[seen] = doubt_by_pattern(
+                self.row_patterns, loadings, self.col_noise, rows[seen], cols[seen]
+            )
+        return doubt
+
+    def _col_doubt(self, rows: NDArray, cols: NDArray) -> NDArray:
+        """A column never seen could be any of those seen."""
+        columns = np.column_stack([self.col_factors, self.col_offsets / self.col_units.mean()])
+        variances = np.vstack([self.col_variances, columns.var(axis=0) + self.col_variances.mean(axis=0)])
+        factors = _products(self.row_factors, variances[:, :-1], rows, cols, power=2)
+        return np.where(rows < 0, 0, factors) + variances[cols, -1]
 
     def _sides(self, observations: Observations) -> Iterator[tuple[slice, slice, RowSide]]:
         """Ranges of rows, with the places of their observations, ready to be solved."""
@@ -210,11 +220,11 @@ class Estimate:
         return (moments + np.diag(1e-6 * moments.diagonal() + LEAST_NOISE))[None]
 
 
-def _products(left: NDArray, right: NDArray, rows: NDArray, cols: NDArray) -> NDArray:
+def _products(left: NDArray, right: NDArray, rows: NDArray, cols: NDArray, power: int = 1) -> NDArray:
     out = np.empty(len(rows))
     for start in range(0, len(rows), _CHUNK):
         part = slice(start, start + _CHUNK)
-        out[part] = np.einsum("nk,nk->n", left[rows[part]], right[cols[part]])
+        out[part] = np.einsum("nk,nk->n", left[rows[part]] ** power, right[cols[part]])
     return out
 
 

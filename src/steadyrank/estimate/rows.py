@@ -14,11 +14,12 @@ from scipy.special import betaln
 from steadyrank.blocks.sparse import SparseBlock
 from steadyrank.kernels import posterior as kernels
 from steadyrank.kernels.lanes import aligned_empty, padded_width
-from steadyrank.kernels.posterior import Cells, Columns, Prior, Rows, Sums
+from steadyrank.kernels.records import Cells, Columns, Prior, Rows, Scratch, Sums
 from steadyrank.kernels.threads import parallel_map
 from steadyrank.observations import Observations
 
 GAUSSIAN_DOF = 1000.0
+TRUSTED = 0.05  # a cell with less trust counts as a gap
 LEAST_NOISE = 1e-10  # a variance, in column units
 _LEAST_OUTLIER_SHARE = 1e-3  # so that a model of clean data still resists outliers in new rows
 _SOFT_ROUNDS, _ROUNDS = 2, 8
@@ -125,6 +126,15 @@ def pack_prior(mixture: Mixture, tails: Tails, dtype: DTypeLike) -> Prior:
     )
 
 
+def _scratch(columns: Columns, prior: Prior) -> Scratch:
+    def like(array: NDArray) -> NDArray:
+        return padded(np.zeros_like(array), array.dtype)
+
+    squares = like(prior.precisions), like(prior.precisions[0])
+    lines = [columns.means[:1]] * 3 + [columns.moments[:1]] * 2
+    return Scratch(*squares, np.zeros(len(prior.means)), *map(like, lines))
+
+
 class RowSide:
     """Everything with one entry per row or per observation of a block."""
 
@@ -147,6 +157,12 @@ class RowSide:
     @property
     def shifts(self) -> NDArray:
         return self.rows.shifts[:, : self.size]
+
+    def patterns(self) -> NDArray:
+        """For each row, the columns with a trusted cell, as packed bits."""
+        seen, trusted = np.zeros(self.block.shape, bool), self.cells.trust > TRUSTED
+        seen[self.block.row_of_each()[trusted], self.block.cols[trusted]] = True
+        return np.packbits(seen, axis=1)
 
     def soften(self, columns: Columns) -> None:
         parallel_map(lambda share: kernels.soften(*share, self.cells, self.rows, columns), self.block.shares)
@@ -190,10 +206,13 @@ class RowSide:
             moments[:], targets[:] = 0, 0
             components = np.zeros((len(prior.means), 1 + moments.shape[1]))
             sums = Sums(moments, targets, np.zeros((width, 4)), components, np.zeros((kernels.BINS, 2)))
+            room = _scratch(columns, prior)
             step = max(int(2e9 * (share[1] - share[0]) / (len(self.cells.cols) * moments.shape[1] + 1)), 1)
             for first in range(*share, step):  # in short calls, so that Ctrl-C is heard
                 last = min(first + step, share[1])
-                kernels.solve_rows(first, last, self.cells, self.rows, columns, prior, rounds, sums, results)
+                kernels.solve_rows(
+                    first, last, self.cells, self.rows, columns, prior, rounds, room, sums, results
+                )
             return sums
 
         return parallel_map(run, self.block.shares)
