@@ -45,9 +45,10 @@ def fit_offsets(
     start: Offsets | None = None,
     low_rank: Solution | None = None,
 ) -> Offsets:
-    """Huber estimates of what `low_rank` leaves, shrunk by a learned prior. A table has column offsets only."""
+    """Huber estimates of what `low_rank` leaves, shrunk by a learned prior. A table's rows have none."""
     rounds = _ROUNDS if start is None else _WARM_ROUNDS
-    start = start or Offsets(0.0, *map(np.zeros, cells.shape), (5.0, 5.0 if kind == "ratings" else 1e-3))
+    rows, cols = map(np.zeros, cells.shape)
+    start = start or Offsets(0.0, rows, cols, (5.0, 5.0 if kind == "ratings" else 1e-3))
     level, offsets, shrinkage = start.level, [start.rows, start.cols], list(start.shrinkage)
     lines, residuals = (cells.rows, cells.cols), start.removed(cells).values
     if low_rank is not None:

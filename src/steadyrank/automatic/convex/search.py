@@ -27,8 +27,8 @@ def search(
     def loss_near(trial: Trial) -> CellLoss:
         return loss or Huber(_FIRST_KAPPA * folds.deviation(trial))
 
-    def attempt(loss: CellLoss, penalty: float, start: Trial) -> Trial:
-        report(trial := folds.trial(loss, penalty, start))
+    def attempt(loss: CellLoss, wanted: float, start: Trial) -> Trial:
+        report(trial := folds.trial(loss, penalty or max(wanted, folds.least_penalty(loss)), start))
         return trial
 
     best = best._replace(loss=loss_near(best))
@@ -40,7 +40,7 @@ def search(
         patience = 1 if len(best.residuals) >= _STEADY_HELD else 2
         while len(path) <= _MOST_STEPS and misses < patience:
             trial = attempt(loss_near(best), stride * path[-1].penalty, path[-1])
-            if trial.rank > max_rank:
+            if trial.rank > max_rank or trial.penalty > 0.97 * path[-1].penalty:
                 break
             path.append(trial)
             (ratio,) = folds.errors(best, trial)
@@ -51,7 +51,7 @@ def search(
                 break
         refinement = _vertex(folds, path, best)
     if loss is None:
-        best = _best_kappa(folds, best, attempt, penalty is None, max_rank)
+        best = _best_kappa(folds, best, attempt, max_rank)
     return best, best.penalty * refinement
 
 
@@ -74,17 +74,16 @@ def _best_kappa(
     folds: Folds,
     best: Trial,
     attempt: Callable[[CellLoss, float, Trial], Trial],
-    follow: bool,
     max_rank: float,
 ) -> Trial:
-    """Halve kappa while that helps, else double it. The penalty may `follow` the slopes' size."""
+    """Halve kappa while that helps, else double it. A free penalty follows the slopes' size."""
     first = best
     for step in (1 / _KAPPA_STEP, _KAPPA_STEP):
         for _ in range(_KAPPA_MOVES):
             assert isinstance(best.loss, Huber)
             loss = Huber(best.loss.kappa * step)
             new, old = (np.linalg.norm(slopes(each, best.residuals)) for each in (loss, best.loss))
-            trial = attempt(loss, best.penalty * (float(new / old) if follow and old else 1), best)
+            trial = attempt(loss, best.penalty * (float(new / old) if old else 1), best)
             if trial.rank > max_rank or folds.errors(best, trial)[0] > _FLAT:
                 break
             best = trial

@@ -16,6 +16,7 @@ from steadyrank.observations import Observations
 _SEARCH_TOL = 1e-2
 _HELD_SHARE, _MOST_HELD, _WANTED_HELD, _MOST_FOLDS = 0.1, 50_000, 600, 3
 _CAP = 6.0  # robust deviations, beyond which a held cell counts the same for every fit
+_GROSS = 100.0  # units
 _POWER_STEPS = 15
 
 
@@ -53,7 +54,9 @@ class Folds:
     `floors` has a deviation for each column, below which its ties make a robust scale meaningless.
     """
 
-    def __init__(self, cells: Observations, kind: Kind, floors: NDArray, least: float, seed: int) -> None:
+    def __init__(
+        self, cells: Observations, kind: Kind, unit: float, floors: NDArray, least: float, seed: int
+    ) -> None:
         size = int(np.clip(_HELD_SHARE * len(cells), 1, _MOST_HELD))
         count = min(-(-_WANTED_HELD // size), _MOST_FOLDS, len(cells))
         places = np.random.default_rng(seed).choice(len(cells), (count, size), replace=False)
@@ -62,6 +65,7 @@ class Folds:
         self.held_cols = cells.cols[places.ravel()]
         self.kind, self.floors, self.least = kind, floors[self.held_cols], least
         self.norm_weights = count_weights(cells)
+        self.gross = cells.take(np.abs(cells.values) > _GROSS * unit)
         self.work = 0.0
 
     def deviation(self, trial: Trial) -> float:
@@ -105,17 +109,25 @@ class Folds:
         return [error(trial) / error(best) for trial in others]
 
     def largest_penalty(self, start: Trial) -> float:
-        """About the penalty from which B = 0: the spectral norm of the slopes there, by power iteration."""
-        part, (row_weights, col_weights) = self.training[0], self.norm_weights
-        values = slopes(start.loss, start.fits[0].residuals(part)) / (
-            row_weights[part.rows] * col_weights[part.cols]
-        )
+        """About the penalty from which B = 0: the norm of the slopes there."""
+        part = self.training[0]
+        return (self._dual_norm(part, slopes(start.loss, start.fits[0].residuals(part))) or 1.0) / len(part)
+
+    def least_penalty(self, loss: CellLoss) -> float:
+        """Below this, gross errors could outweigh the penalty, and the optimum follow them however far."""
+        if isinstance(loss, Squared) or not len(self.gross):
+            return 0.0
+        return 1.1 * self._dual_norm(self.gross, slopes(loss, self.gross.values)) / len(self.training[0])
+
+    def _dual_norm(self, cells: Observations, values: NDArray) -> float:
+        """By power iteration."""
+        values = values / (self.norm_weights[0][cells.rows] * self.norm_weights[1][cells.cols])
         largest = np.abs(values).max() or 1.0
-        matrix = scipy.sparse.csr_array((values / largest, (part.rows, part.cols)), part.shape)
-        vector = np.random.default_rng(0).standard_normal(part.shape[1])
+        matrix = scipy.sparse.csr_array((values / largest, (cells.rows, cells.cols)), cells.shape)
+        vector = np.random.default_rng(0).standard_normal(cells.shape[1])
         for _ in range(_POWER_STEPS):
             vector = matrix.T @ (matrix @ (vector / (np.linalg.norm(vector) or 1)))
-        return float(np.sqrt(np.linalg.norm(vector)) or 1) * largest / len(part)
+        return float(np.sqrt(np.linalg.norm(vector)) * largest)
 
 
 def slopes(loss: CellLoss, residuals: NDArray) -> NDArray:
