@@ -35,7 +35,9 @@ def panels(
 
     Labels are cut to fit these margins: a layout engine would take longer than the drawing.
     """
-    figure = Picture(figsize=size, layout="none") if figure is None else figure
+    if figure is None:
+        figure = Picture(figsize=size)
+        figure.set_layout_engine("none")
     width, height = figure.bbox.size / figure.dpi  # type: ignore[attr-defined]
     left, bottom, right, top = margins
     room = {

@@ -17,7 +17,7 @@ from steadyrank.plot import canvas, excerpts
 
 # Few enough that one cell is still a visible mark.
 _MOST_ROWS, _MOST_COLS = 200, 120
-_COUNTS = LinearSegmentedColormap.from_list("counts", ["#f4a582", canvas.OUTLIER, "#4a0009"])
+_COUNTS = LinearSegmentedColormap.from_list("counts", ["#f7b799", "#ef8a62", canvas.OUTLIER, "#4a0009"])
 _CHARACTER = 0.068  # inches
 
 
@@ -59,7 +59,7 @@ def heatmaps(model: Model, rows: Any = None, columns: Any = None, *, figure: Fig
     colours, unit = _colours(model, estimate)
     counts = _outlier_counts(model, down, across)
     most = int(counts.max())
-    marks = {"cmap": _COUNTS, "vmin": 1 if most > 1 else 0, "vmax": max(most, 2)}
+    marks = {"cmap": _COUNTS, "vmin": max(counts.min(), 1) if most > 1 else -1, "vmax": max(most, 2)}
     maps = [
         ("Data", data, colours),
         ("Low-rank estimate", estimate, colours),

@@ -13,7 +13,7 @@ from steadyrank.tables.labels import UNSEEN, Labels
 def positions(labels: Labels, asked: Any, what: str) -> NDArray:
     """The positions of some labels, or of a slice of positions."""
     if isinstance(asked, slice):
-        found = np.arange(*asked.indices(len(labels)))
+        found: NDArray = np.arange(*asked.indices(len(labels)))
     else:
         found = labels.find(asked, what).ravel()
     if (found == UNSEEN).any():
@@ -81,7 +81,7 @@ def names(labels: Labels, positions: NDArray) -> list[str]:
 
 
 def row_names(model: Model, rows: NDArray) -> list[str]:
-    """Rows that are merely numbered go by their first label columns, such as a date and an hour, if they can."""
+    """Rows that are merely numbered go by their first label columns, if those tell them apart."""
     table = model.table
     own = names(table.rows, rows)
     if table.layout.long or own != [str(row) for row in rows]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from steadyrank.automatic.model import Model
 from steadyrank.plot import excerpts
 from steadyrank.plot.excerpts import names
-from steadyrank.tables.labels import as_label_array
+from steadyrank.tables.labels import Labels
 
 LINES = 15
 _LABEL_COLUMNS = 4
@@ -63,7 +63,7 @@ def _row_labels(model: Model, rows: NDArray) -> list[Column]:
     columns = [Column(_heading(model, 0), names(labels, rows))]
     for name in [] if layout.long else list(layout.left_out)[:_LABEL_COLUMNS]:
         series = excerpts.label_column(model, name, "labels")[rows]
-        if np.array_equal(as_label_array(series.to_native()).astype(str), labels.take(rows).astype(str)):
+        if names(Labels.of(series.to_native()), np.arange(len(rows))) == columns[0].cells:
             columns[0] = columns[0]._replace(heading=str(name))
         else:
             cells = zip(series.to_list(), series.is_null().to_list(), strict=True)

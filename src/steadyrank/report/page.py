@@ -25,7 +25,7 @@ _STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "steadyrank", "text.usete
 
 
 def write_report(model: Model, path: str | os.PathLike[str], *, title: str = "steadyrank report") -> None:
-    """Write one HTML file, with its pictures inside and no scripts. Its size does not grow with the data's."""
+    """Write one HTML file, with its pictures inside and no scripts, of bounded size."""
     with atomic_path(path) as temporary:
         temporary.write_text(_page(model, title), encoding="utf-8", errors="replace")
 
