@@ -27,7 +27,7 @@ def ours(source):
     yield from separate(source, progress=False).mask
 
 
-def opencv(name):
+def opencv(name, filtered=False):
     def masks(source):
         import cv2
 
@@ -38,12 +38,20 @@ def opencv(name):
             capture = cv2.VideoCapture(str(source))
             frames = (capture.read()[1] for _ in range(int(capture.get(cv2.CAP_PROP_FRAME_COUNT))))
         for frame in frames:
-            yield subtractor.apply(frame) == 255  # 127 marks shadows
+            # Shadows, marked 127, are background. The median filter matches our own 5 x 5 vote.
+            labels = subtractor.apply(frame)
+            yield (cv2.medianBlur(labels, 5) if filtered else labels) == 255
 
     return masks
 
 
-METHODS = {"steadyrank": ours, "OpenCV KNN": opencv("KNN"), "OpenCV MOG2": opencv("MOG2")}
+METHODS = {
+    "steadyrank": ours,
+    "OpenCV KNN": opencv("KNN"),
+    "OpenCV KNN, median filter": opencv("KNN", filtered=True),
+    "OpenCV MOG2": opencv("MOG2"),
+    "OpenCV MOG2, median filter": opencv("MOG2", filtered=True),
+}
 
 
 def f_measure(masks, folder):

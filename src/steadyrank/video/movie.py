@@ -126,7 +126,8 @@ class MovieFrames(Frames):
             yield
         except self._av.FFmpegError as error:
             raise ValueError(
-                f"{self.path} cannot be read as video; it is of another kind, damaged or cut off ({error.strerror})"
+                f"{self.path} cannot be read as video; it is of another kind, damaged or cut off "
+                f"({error.strerror})"
             ) from error
 
 

@@ -32,14 +32,20 @@ class Regression:
         ]
         self._penalties = np.zeros(len(design), np.float32) if spreads is None else 1 / spreads**2
 
-    def fit(self, targets: Floats) -> tuple[Floats, Floats]:
-        """The coefficients and the residuals of each row of `targets`."""
-        (coefficients, residuals), *others = (self._descend(targets, inverse) for inverse in self._inverses)
-        for other, left in others:
-            widths = np.minimum(typical_size(residuals), typical_size(left))[:, None] + _LEAST_WIDTH
-            misfit = 2 * np.log((widths + np.abs(left)) / (widths + np.abs(residuals))).sum(axis=1)
-            better = misfit + (other**2 - coefficients**2) @ self._penalties / 2 < 0
-            coefficients[better], residuals[better] = other[better], left[better]
+    def fit(self, targets: Floats, close: float = 0) -> tuple[Floats, Floats]:
+        """The coefficients and the residuals of each row of `targets`.
+
+        A target with nine in ten of its residuals within `close` needs no second start.
+        """
+        coefficients, residuals = self._descend(targets, self._inverses[0])
+        for inverse in self._inverses[1:]:
+            again = np.flatnonzero((np.abs(residuals) > close).mean(axis=1) > 0.1)
+            other, left = self._descend(targets[again], inverse)
+            old, new = np.abs(residuals[again]), np.abs(left)
+            widths = np.minimum(typical_size(old), typical_size(new))[:, None] + _LEAST_WIDTH
+            misfit = 2 * np.log((widths + new) / (widths + old)).sum(axis=1)
+            better = misfit + (other**2 - coefficients[again] ** 2) @ self._penalties / 2 < 0
+            coefficients[again[better]], residuals[again[better]] = other[better], left[better]
         return coefficients, residuals
 
     def _descend(self, targets: Floats, inverse: Floats) -> tuple[Floats, Floats]:

@@ -37,7 +37,7 @@ class Scene:
 
         courses = time_courses(np.ascontiguousarray(probed.T), least_noise)
         self.rank = len(courses.rows)
-        self._images, noise = self._fit_pixels(values, courses)
+        self._images, noise = self._fit_pixels(values, courses, least_noise)
         # A flat image lets a frame be brighter all over than any in the sample.
         self._projection = Regression(np.vstack([self._images[:, self._probes], np.ones(len(self._probes))]))
 
@@ -75,15 +75,17 @@ class Scene:
         background += weights[-1]
         return background, misfit
 
-    def _fit_pixels(self, values: NDArray, courses: Courses) -> tuple[Floats, Floats]:
+    def _fit_pixels(self, values: NDArray, courses: Courses, least_noise: float) -> tuple[Floats, Floats]:
         """Regress every pixel on the time courses: the images, and the noise that is left."""
         (rank, count), size = courses.rows.shape, values.shape[1]
         images, noise = np.empty((rank, size), np.float32), np.empty(size, np.float32)
         regression, step = Regression(*courses), _CHUNK_CELLS // count
+        typical = float(np.median(np.abs(regression.fit(self._in_units(values[:, self._probes].T))[1])))
+        close = _NOISE_MULTIPLE * max(least_noise, SIGMAS_PER_MEDIAN * typical)
 
         def fit(start: int) -> None:
             part = slice(start, start + step)
-            coefficients, residuals = regression.fit(self._in_units(values[:, part].T))
+            coefficients, residuals = regression.fit(self._in_units(values[:, part].T), close)
             images[:, part], noise[part] = coefficients.T, typical_size(residuals)
 
         parallel_map(fit, range(0, size, step))
