@@ -1,0 +1,1 @@
+"""The experiments of Elsener and van de Geer's paper, and those that it left out."""

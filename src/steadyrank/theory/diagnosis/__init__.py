@@ -1,0 +1,1 @@
+"""Can this decomposition be trusted? `assess.trust` is the way in."""

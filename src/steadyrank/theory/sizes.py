@@ -1,0 +1,19 @@
+"""The paper's convention for a matrix's sides."""
+
+from steadyrank.arguments import require_count
+
+Shape = tuple[int, int]
+
+
+def sides(shape: Shape) -> Shape:
+    """p and q with q <= p, as every result of the paper assumes."""
+    if len(shape) != 2:
+        raise ValueError(f"shape must be two sizes, not {shape!r}")
+    height, width = (require_count(side, "each side of shape") for side in shape)
+    return max(height, width), min(height, width)
+
+
+def require_rank(rank: int, shape: Shape) -> int:
+    if require_count(rank, "rank") > min(shape):
+        raise ValueError(f"rank must be at most {min(shape):,}, the shorter side, not {rank}")
+    return int(rank)
