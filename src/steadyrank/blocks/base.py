@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from steadyrank.kernels.threads import parallel_map, parallel_sum
+from steadyrank.team import Summable, Team, current_team
 
-Summable = TypeVar("Summable")
 Result = TypeVar("Result")
 Line = Literal["rows", "columns"]
 
@@ -59,6 +59,12 @@ class Block(ABC):
     pieces: list[Piece]
     weights: NDArray | None = None
     prices: NDArray | None = None
+    team: Team
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        block = super().__new__(cls)
+        block.team = current_team()
+        return block
 
     @property
     def dtype(self) -> np.dtype:
@@ -85,11 +91,11 @@ class Block(ABC):
 
     def total(self, share: Summable) -> Summable:
         """The sum of a number or an array over all blocks of the matrix."""
-        return share
+        return self.team.total(share)
 
     def largest(self, share: float) -> float:
         """The maximum of a number over all blocks of the matrix."""
-        return share
+        return self.team.largest(share)
 
     def sum_over_cells(self, function: Callable[[Piece], Any]) -> Any:
         """The sum of `function` over all pieces of all blocks. It must return a number or a new array."""

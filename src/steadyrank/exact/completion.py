@@ -1,7 +1,8 @@
 """Robust matrix completion: the estimators of Elsener and van de Geer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from steadyrank.arguments import require_count, require_positive
 from steadyrank.blocks.base import Piece
+from steadyrank.checkpoint import CheckpointPath, as_checkpoint
 from steadyrank.dual import Dual, norm_bound
+from steadyrank.exact.entry import exact_call
 from steadyrank.exact.formulation import Bounds, Formulation
 from steadyrank.exact.layout import lay_out
 from steadyrank.exact.solution import Solution
@@ -19,7 +22,7 @@ from steadyrank.matrices import Absent, Matrix, as_observations
 from steadyrank.observations import Observations, as_real
 from steadyrank.progress import Progress, Step, reporter
 from steadyrank.solvers import factored, proximal_gradient
-from steadyrank.tables import numeric_matrix
+from steadyrank.team import current_team
 
 Solver = Literal["auto", "factored", "proximal_gradient"]
 NormWeights = tuple[ArrayLike, ArrayLike] | None
@@ -27,6 +30,7 @@ _SOLVERS = {"auto": None, "factored": factored, "proximal_gradient": proximal_gr
 _PATH_LENGTH, _PATH_RANGE = 10, 30.0
 
 
+@exact_call
 def solve(
     data: Any,
     loss: CellLoss,
@@ -43,11 +47,13 @@ def solve(
     max_iter: int | None = None,
     warm_start: Solution | None = None,
     progress: Progress = None,
+    checkpoint: CheckpointPath = None,
 ) -> Solution:
     """Minimise mean(loss(y - B[cell])) + `penalty` ||B||_*, to a certified relative gap of `tol`.
 
     Args:
         data: An array with NaN for gaps, a masked array, a sparse matrix, a table or `Observations`.
+            A Dask array, or a Dask data frame of row, column and value, is solved on the current cluster.
         loss: `Huber(kappa)`, `Absolute()`, `Quantile(level)` or `Squared()`.
         penalty: The weight of the nuclear norm.
         radius: In place of `penalty`: minimise the loss alone, subject to ||B||_* <= radius.
@@ -60,16 +66,18 @@ def solve(
         max_iter: The most iterations to take.
         warm_start: An earlier `Solution` of the same shape to start from.
         progress: True, False, or a function that takes each `Step`. None shows long work on a terminal.
+        checkpoint: A file that the run is saved to at intervals. The same call goes on from it.
     """
     if (penalty is None) == (radius is None):
         raise ValueError("give either penalty or radius")
     formulation = replace(
-        _formulate(numeric_matrix(data, absent), loss, bounds, weights, norm_weights, max_rank, solver, radius),
+        _formulate(data, loss, bounds, weights, norm_weights, max_rank, solver, radius),
         penalty=None if penalty is None else require_positive(penalty, "penalty"),
     )
-    return formulation.solve(bounds, tol, max_iter, warm_start, progress)
+    return formulation.solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
 
 
+@exact_call
 def solve_path(
     data: Any,
     loss: CellLoss,
@@ -85,23 +93,29 @@ def solve_path(
     max_iter: int | None = None,
     warm_start: Solution | None = None,
     progress: Progress = None,
+    checkpoint: CheckpointPath = None,
 ) -> list[Solution]:
     """`solve` at each of `penalties`, each started from the one before. Give them in falling order.
 
     The default is 10 penalties, evenly spaced in the logarithm, from the smallest that gives B = 0 down to
     a thirtieth of it. Each solution has its `penalty`.
     """
-    formulation = _formulate(numeric_matrix(data, absent), loss, bounds, weights, norm_weights, max_rank, solver, None)
+    formulation = _formulate(data, loss, bounds, weights, norm_weights, max_rank, solver, None)
     if penalties is None:
         penalties = largest_penalty(formulation) * np.geomspace(1, 1 / _PATH_RANGE, _PATH_LENGTH)
     penalties = [require_positive(penalty, "each of penalties") for penalty in penalties]
     report, path = reporter(progress), list[Solution]()
+    if saves := as_checkpoint(checkpoint):
+        saves.claim(partial(formulation.identity, bounds, penalties))
+        saves.last_stage = len(penalties) - 1
 
     def report_path(step: Step) -> None:
         report(Step("path", (len(path) + step.done) / len(penalties), step.detail))
 
     for penalty in penalties:
-        warm_start = replace(formulation, penalty=penalty).solve(bounds, tol, max_iter, warm_start, report_path)
+        warm_start = replace(formulation, penalty=penalty).solve(
+            bounds, tol, max_iter, warm_start, report_path, saves
+        )
         path.append(warm_start)
     return path
 
@@ -110,7 +124,7 @@ def largest_penalty(formulation: Formulation) -> float:
     """The penalty from which B = 0 is optimal: the spectral norm of the loss's slopes there."""
     problem, _ = replace(formulation, penalty=1 / formulation.count).problem(None, 1e-3)
     block, softness = problem.block.astype(float), problem.loss.fixed_softness or 1e-12 * problem.scale
-    slopes = np.empty_like(block.values)
+    slopes = np.empty(block.values.shape)
     split = problem.loss.outliers.split(block, lambda piece: block.values[piece.index], softness)
 
     def fill(piece: Piece) -> None:
@@ -140,11 +154,11 @@ def _formulate(
     prices = count = scales = None
     if weights is not None:
         matrix, weights = _weighted(matrix, weights)
-        prices, count = weights, float(weights.sum())
+        prices, count = weights, current_team().total(float(weights.sum()))
     if norm_weights is not None:
         if bounds is not None:
             raise ValueError("norm_weights cannot be combined with bounds")
-        scales, seen = _checked_norm_weights(norm_weights, matrix.shape), as_observations(matrix)
+        scales, seen = checked_norm_weights(norm_weights, matrix.shape), as_observations(matrix)
         stretch = scales[0][seen.rows] * scales[1][seen.cols]
         matrix = Observations(seen.rows, seen.cols, seen.values * stretch, seen.shape)
         prices = (1.0 if prices is None else prices) / stretch
@@ -174,14 +188,21 @@ def _weighted(matrix: Matrix, weights: ArrayLike) -> tuple[Observations, NDArray
             f"weights must have one entry for each of the {len(seen)} observations, "
             f"or the data's shape {seen.shape}; their shape is {weights.shape}"
         )
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-        raise ValueError("weights must be finite, at least 0, and not all 0")
     kept = weights > 0
-    return seen.take(kept), weights[kept] / weights[kept].mean(dtype=float)
+    mass, count = current_team().total(np.array([weights.sum(dtype=float), np.count_nonzero(kept)]))
+    if not (np.isfinite(weights).all() and weights.min(initial=0) >= 0 and count):
+        raise ValueError("weights must be finite, at least 0, and not all 0")
+    return seen if kept.all() else seen.take(kept), weights[kept] / (mass / count)
 
 
-def _checked_norm_weights(norm_weights: tuple[ArrayLike, ArrayLike], shape: tuple[int, ...]) -> tuple[NDArray, NDArray]:
+def checked_norm_weights(
+    norm_weights: tuple[ArrayLike, ArrayLike], shape: tuple[int, ...]
+) -> tuple[NDArray, NDArray]:
     rows, cols = (as_real(side, "norm_weights").astype(float) for side in norm_weights)
-    if (*rows.shape, *cols.shape) != shape or not all(((side > 0) & (side < np.inf)).all() for side in (rows, cols)):
-        raise ValueError(f"norm_weights must be two arrays of positive numbers, of lengths {shape[0]} and {shape[1]}")
+    if (*rows.shape, *cols.shape) != shape or not all(
+        ((side > 0) & (side < np.inf)).all() for side in (rows, cols)
+    ):
+        raise ValueError(
+            f"norm_weights must be two arrays of positive numbers, of lengths {shape[0]} and {shape[1]}"
+        )
     return rows, cols

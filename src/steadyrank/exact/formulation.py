@@ -1,9 +1,11 @@
 """From a formula in the user's units to a certified `Solution`: the path that every exact call takes."""
 
-import warnings
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass
+from hashlib import sha256
 from math import sqrt
+from numbers import Real
 from types import ModuleType
 
 import numpy as np
@@ -11,17 +13,17 @@ from numpy.typing import NDArray
 
 from steadyrank.arguments import require_bounds, require_count, require_positive
 from steadyrank.blocks.dense import DenseBlock
-from steadyrank.errors import ConvergenceWarning
+from steadyrank.checkpoint import CheckpointPath, as_checkpoint
 from steadyrank.exact.layout import Layout
 from steadyrank.exact.outlying import OutlyingPart
 from steadyrank.exact.solution import Solution
 from steadyrank.exact.stopping import run
 from steadyrank.kernels.threads import serial_blas
 from steadyrank.losses.loss import Loss
-from steadyrank.problem import Problem
+from steadyrank.problem import Problem, State
 from steadyrank.progress import Progress, reporter
 from steadyrank.solvers import alm, factored
-from steadyrank.spectral import Factors, factor_svd, unshared
+from steadyrank.spectral import Factors, factor_svd
 
 Bounds = tuple[float | None, float | None] | None
 
@@ -44,17 +46,36 @@ class Formulation:
     solver: ModuleType | None = None
 
     def solve(
-        self, bounds: Bounds, tol: float, max_iter: int | None, warm_start: Solution | None, progress: Progress
+        self,
+        bounds: Bounds,
+        tol: float,
+        max_iter: int | None,
+        warm_start: Solution | None,
+        progress: Progress,
+        checkpoint: CheckpointPath,
     ) -> Solution:
         solver = self.solver or (alm if isinstance(self.layout.block, DenseBlock) else factored)
         max_iter = solver.MAX_ITER if max_iter is None else require_count(max_iter, "max_iter")
         problem, gain = self.problem(bounds, tol)
+        saves, unit = as_checkpoint(checkpoint), self.layout.unit
+
+        def offer(state: State) -> None:
+            if saves:
+                saves.offer(lambda: _scaled(state.factors(), unit))
+
         with serial_blas():
-            with closing(solver.iterate(problem, self._start(warm_start, problem))) as states:
-                certificate, history = run(problem, states, max_iter, reporter(progress))
+            start = self._start(warm_start, problem)
+            if saves:
+                saves.claim(lambda: self.identity(bounds, [self.penalty]))
+                if saved := saves.next_stage():
+                    start = _scaled(saved, 1 / unit)
+            with closing(solver.iterate(problem, start)) as states:
+                certificate, history = run(problem, states, max_iter, reporter(progress), offer)
+            if saves:
+                saves.finish(_scaled(certificate.factors, unit))
             factors = self._to_user(certificate.factors)
         to_user = self.layout.unit * gain / self.count
-        solution = Solution(
+        return Solution(
             U=factors.left,
             s=factors.values,
             Vt=factors.right.T,
@@ -63,14 +84,19 @@ class Formulation:
             converged=certificate.gap <= tol,
             history=[record._replace(objective=record.objective * to_user) for record in history],
             penalty=self.penalty,
-            _outlying=OutlyingPart(self.layout.detached, problem.loss.outliers, certificate, self.norm_weights),
+            _outlying=OutlyingPart(
+                self.layout.detached, problem.loss.outliers, certificate, self.norm_weights
+            ),
         )
-        if not solution.converged:
-            capped = self.max_rank is not None and solution.rank >= self.max_rank
-            advice = "raise max_rank or the penalty" if capped else "raise max_iter or tol"
-            message = f"stopped after {solution.n_iter} iterations at a gap of {solution.gap:.2g}, above tol={tol:g}"
-            warnings.warn(f"{message}; {advice}", ConvergenceWarning, stacklevel=3)
-        return solution
+
+    def identity(self, bounds: Bounds, penalties: Sequence[float | None]) -> str:
+        """A digest of all that decides the optimum. Numbers are rounded, since sums depend on the team."""
+        block = self.layout.block
+        facts = [self.layout.checksum(), block.height, block.shape[1], self.layout.transposed, self.max_rank]
+        costs = [(type(cost).__name__, *astuple(cost)) for cost in (self.loss.outliers, self.loss.noise)]  # type: ignore[call-overload]
+        terms = [*costs[0], *costs[1], *penalties, self.radius, self.count, *(require_bounds(bounds) or ())]
+        facts += [f"{term:.6g}" if isinstance(term, Real) else term for term in terms]
+        return sha256(" ".join(map(str, facts)).encode()).hexdigest()
 
     def problem(self, bounds: Bounds, tol: float) -> tuple[Problem, float]:
         """The problem in the solver's units, and the factor by which its slopes are smaller than the user's."""
@@ -85,7 +111,9 @@ class Formulation:
         nearest = float(np.clip(0, *box)) if box else 0.0
         least_norm = abs(nearest) * sqrt(layout.block.height * layout.block.shape[1])
         if self.radius is not None and self.radius < least_norm:
-            raise ValueError(f"radius must be at least {least_norm:g}, the least nuclear norm within the bounds")
+            raise ValueError(
+                f"radius must be at least {least_norm:g}, the least nuclear norm within the bounds"
+            )
         problem = Problem(
             layout.block,
             self.loss.rescaled(unit, gain),
@@ -101,20 +129,32 @@ class Formulation:
     def _start(self, warm_start: Solution | None, problem: Problem) -> Factors | None:
         if warm_start is None:
             return None
-        if not isinstance(warm_start, Solution):
-            raise TypeError(f"warm_start must be a Solution, not {type(warm_start).__name__}")
-        shape = problem.block.shape[:: -1 if self.layout.transposed else 1]
-        if warm_start.shape != shape:
-            raise ValueError(f"warm_start has shape {warm_start.shape}, but the data has shape {shape}")
-        factors = self._weighted(Factors(warm_start.U, warm_start.s / self.layout.unit, warm_start.Vt.T), 1)
-        return (factors.transposed() if self.layout.transposed else factors).truncated(problem.rank_limit)
+        require_start(warm_start, problem.block.shape[:: -1 if self.layout.transposed else 1])
+        factors = Factors(warm_start.U, warm_start.s / self.layout.unit, warm_start.Vt.T)
+        return self._weighted(self._turned(factors), 1).truncated(problem.rank_limit)
 
     def _to_user(self, factors: Factors) -> Factors:
-        factors = factors.transposed() if self.layout.transposed else factors
-        return self._weighted(factors._replace(values=factors.values * self.layout.unit), -1)
+        return self._turned(self._weighted(_scaled(factors, self.layout.unit), -1))
+
+    def _turned(self, factors: Factors) -> Factors:
+        return factors.transposed() if self.layout.transposed else factors
 
     def _weighted(self, factors: Factors, power: int) -> Factors:
+        """Apply the norm's weights to factors in the block's orientation."""
         if self.norm_weights is None:
             return factors
-        rows, cols = (weights[:, None] ** power for weights in self.norm_weights)
-        return factor_svd(rows * factors.scaled_left(), cols * factors.right, unshared)
+        rows, cols = (
+            side[:, None] ** power for side in self.norm_weights[:: -1 if self.layout.transposed else 1]
+        )
+        return factor_svd(rows * factors.scaled_left(), cols * factors.right, self.layout.block.total)
+
+
+def require_start(warm_start: Solution, shape: tuple[int, ...]) -> None:
+    if not isinstance(warm_start, Solution):
+        raise TypeError(f"warm_start must be a Solution, not {type(warm_start).__name__}")
+    if warm_start.shape != shape:
+        raise ValueError(f"warm_start has shape {warm_start.shape}, but the data has shape {shape}")
+
+
+def _scaled(factors: Factors, factor: float) -> Factors:
+    return factors._replace(values=factors.values * factor)

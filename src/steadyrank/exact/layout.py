@@ -1,17 +1,23 @@
-"""Put the user's data into the block that suits it, in the orientation and units that solvers expect."""
+"""Put the user's data into the block that suits it, in the orientation and units that solvers expect.
+
+Every choice is made for the whole matrix, so the members of a team all make the same one.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import frexp, sqrt
+from math import frexp
 
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.blocks.base import Block
+from steadyrank.blocks.base import Block, Piece
 from steadyrank.blocks.dense import DenseBlock
+from steadyrank.blocks.mapped import MappedBlock, is_mapped
 from steadyrank.blocks.sparse import SparseBlock
+from steadyrank.exact.footprint import require_room_for_data
 from steadyrank.matrices import Matrix, as_array, as_observations, first_repeat
 from steadyrank.observations import Observations
+from steadyrank.team import current_team
 
 DENSE_SHARE = 0.3
 """With this share of the cells observed, dense arrays take about as much memory as triples."""
@@ -28,49 +34,102 @@ class Layout:
     scale: float
     """The median size of the block's non-zero values."""
     from_array: bool
+    borrowed: bool = False
+    """Whether the block is a view of an array in memory that the caller may go on to change."""
 
     @cached_property
     def detached(self) -> "Layout":
         """The layout with data of its own, so that a result stays right if the caller's array changes."""
-        if not isinstance(self.block, DenseBlock):
+        if not self.borrowed:
             return self
-        return replace(self, block=DenseBlock(self.block.values.copy(order="K"), self.block.unit))
+        return replace(self, block=DenseBlock(self.block.values.copy(order="K"), self.unit), borrowed=False)
+
+    def checksum(self) -> int:
+        """A hash of the cells and their values, whatever their order and however a team shares them."""
+        block, unit = self.block, 1.0 if isinstance(self.block, DenseBlock) else self.unit
+        rows = _scrambled(np.arange(block.shape[0], dtype=np.uint64) + np.uint64(block.team.offset + 2**32))
+        cols = _scrambled(np.arange(block.shape[1], dtype=np.uint64))
+
+        def hashes(piece: Piece) -> NDArray:
+            values = block.values[piece.index].astype(float) * unit
+            keys = _scrambled(values.view(np.uint64) ^ piece.spread(rows, "rows")) ^ piece.spread(
+                cols, "columns"
+            )
+            if piece.weights is not None:  # rounded, since their mean depends on the order of summing
+                keys += piece.weights.astype(np.float16).view(np.uint16)
+            return _scrambled(keys[~np.isnan(values)]).sum(keepdims=True)
+
+        return int(block.sum_over_cells(hashes)[0])
 
 
 def lay_out(
-    matrix: Matrix, *, may_be_dense: bool = True, weights: NDArray | None = None, prices: NDArray | None = None
+    matrix: Matrix,
+    *,
+    may_be_dense: bool = True,
+    weights: NDArray | None = None,
+    prices: NDArray | None = None,
 ) -> Layout:
     """`weights` and `prices` have one entry for each of the matrix's observations."""
-    transposed = matrix.shape[0] < matrix.shape[1]
-    scale = _median_size(matrix.values if isinstance(matrix, Observations) else matrix)
+    team, from_array = current_team(), not isinstance(matrix, Observations)
+    transposed = team.by_columns if team.remote else matrix.shape[0] < matrix.shape[1]
+    count = len(matrix) if isinstance(matrix, Observations) else _observed(matrix)
+    if not (observed := team.total(count)):
+        raise ValueError("data has no observed value")
+    fills = observed >= DENSE_SHARE * team.total(matrix.shape[0] * matrix.shape[1])
+    dense = may_be_dense and weights is None and fills and not has_repeats(matrix)
+    require_room_for_data(matrix, count, dense)
+    scale = _shared_median_size(matrix.values if isinstance(matrix, Observations) else matrix, count)
     # A power of two divides exactly, and data in ordinary units need not be copied at all.
     unit = 1.0 if 2.0**-12 < scale < 2.0**12 else 2.0 ** frexp(scale)[1]
-    block: Block
-    if may_be_dense and weights is None and _fills_an_array(matrix):
+    if dense:
         array = as_array(matrix) if isinstance(matrix, Observations) else matrix
-        block = DenseBlock(array.T if transposed else array, unit)
-    else:
-        seen = as_observations(matrix)
-        if transposed:
-            seen = Observations(seen.cols, seen.rows, seen.values, seen.shape[::-1])
-        block = SparseBlock(seen, seen.values.dtype, weights, prices)
-        if unit != 1:
-            block = block.with_values(block.values / np.float64(unit))
-    return Layout(block, transposed, unit, scale / unit, not isinstance(matrix, Observations))
+        kind = MappedBlock if is_mapped(array) else DenseBlock
+        borrowed = from_array and kind is DenseBlock and not team.remote
+        return Layout(
+            kind(array.T if transposed else array, unit), transposed, unit, scale / unit, from_array, borrowed
+        )
+    seen = as_observations(matrix)
+    if transposed:
+        seen = Observations(seen.cols, seen.rows, seen.values, seen.shape[::-1])
+    block = SparseBlock(seen, seen.values.dtype, weights, prices)
+    del block.order  # as large as the block itself, and no exact call needs it
+    if unit != 1:
+        block = block.with_values(block.values / np.float64(unit))
+    return Layout(block, transposed, unit, scale / unit, from_array)
 
 
-def _fills_an_array(matrix: Matrix) -> bool:
-    needed = DENSE_SHARE * matrix.shape[0] * matrix.shape[1]
-    if isinstance(matrix, Observations):
-        return len(matrix) >= needed and first_repeat(matrix) is None
-    return DenseBlock(matrix).count >= needed
+def has_repeats(matrix: Matrix) -> bool:
+    """Whether any member holds a cell twice."""
+    if not isinstance(matrix, Observations):
+        return False
+    return bool(current_team().largest(float(first_repeat(matrix) is not None)))
+
+
+def _observed(array: NDArray) -> int:
+    block = DenseBlock(array)
+    return sum(block.map(lambda piece: int(np.count_nonzero(~np.isnan(array[piece.index])))))
+
+
+def _shared_median_size(values: NDArray, count: int) -> float:
+    """The median of the members' medians, weighted by their observations; 1 if all values are zero."""
+    median = _median_size(values)
+    medians, counts = current_team().gather(np.array([median, count * (median > 0)])).T
+    if not counts.any():
+        return 1.0
+    return float(np.quantile(medians, 0.5, weights=counts, method="inverted_cdf"))
 
 
 def _median_size(values: NDArray) -> float:
-    """From a sample if that holds enough non-zero values; 1 if there are none at all."""
+    """Of the non-zero values, from a sample if that holds enough of them; 0 if there are none at all."""
     if values.size > _SAMPLE_SIZE:
         sample = np.abs(values.flat[np.random.default_rng(0).integers(values.size, size=_SAMPLE_SIZE)])
         if np.count_nonzero(sample > 0) >= 100:
             return float(np.median(sample[sample > 0]))
     sizes = np.abs(values[(values > 0) | (values < 0)])
-    return float(np.median(sizes)) if sizes.size else 1.0
+    return float(np.median(sizes)) if sizes.size else 0.0
+
+
+def _scrambled(keys: NDArray) -> NDArray:
+    """A one-to-one map of 64-bit words under which near keys end far apart."""
+    keys = (keys ^ (keys >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    return keys ^ (keys >> np.uint64(29))

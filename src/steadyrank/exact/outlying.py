@@ -1,6 +1,7 @@
 """The sparse part of a solution, worked out from the residual when it is asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 import scipy.sparse
@@ -11,9 +12,17 @@ from steadyrank.blocks.sparse import SparseBlock
 from steadyrank.certificate import Certificate, fields
 from steadyrank.exact.layout import Layout
 from steadyrank.kernels.threads import serial_blas
-from steadyrank.losses.outliers import OutlierCost
+from steadyrank.losses.outliers import OutlierCost, Split
 from steadyrank.matrices import cell_numbers
 from steadyrank.observations import Observations
+
+
+class Outlying(Protocol):
+    @property
+    def dtype(self) -> np.dtype:
+        """The precision of the data."""
+
+    def matrix(self) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,19 @@ class OutlyingPart:
     cost: OutlierCost
     certificate: Certificate
     norm_weights: tuple[NDArray, NDArray] | None
+    split: Split | None = None
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.layout.block.dtype
+
+    def settled(self) -> "OutlyingPart":
+        """With all that takes the whole team worked out, so that `matrix` needs this block alone."""
+        block, certificate = self.layout.block, self.certificate
+        with serial_blas():
+            _, residuals = fields(block, certificate.factors)
+            softness = max(certificate.softness, certificate.resolution)
+            return replace(self, split=self.split or self.cost.split(block, residuals, softness))
 
     def matrix(self) -> NDArray | scipy.sparse.coo_array:
         """An array if the data was one, else a sparse array. A repeated cell holds its observations' mean."""
@@ -31,7 +53,9 @@ class OutlyingPart:
             return cells if layout.from_array else scipy.sparse.coo_array(cells)
         seen = Observations(layout.block.row_of_each(), layout.block.cols, cells, layout.block.shape)
         _, cell, repeats = np.unique(cell_numbers(seen), return_inverse=True, return_counts=True)
-        outliers = scipy.sparse.coo_array((cells / repeats[cell], (seen.rows, seen.cols)), seen.shape, cells.dtype)
+        outliers = scipy.sparse.coo_array(
+            (cells / repeats[cell], (seen.rows, seen.cols)), seen.shape, cells.dtype
+        )
         outliers.sum_duplicates()
         outliers.eliminate_zeros()
         outliers = outliers.T if layout.transposed else outliers
@@ -42,9 +66,10 @@ class OutlyingPart:
     def _per_observation(self) -> NDArray:
         block, certificate = self.layout.block, self.certificate
         cells = np.empty(block.values.shape, block.dtype)
+        split = self.settled().split
+        assert split is not None
         with serial_blas():
             _, residuals = fields(block, certificate.factors)
-            split = self.cost.split(block, residuals, max(certificate.softness, certificate.resolution))
 
             def fill(piece: Piece) -> None:
                 residual = residuals(piece)

@@ -1,7 +1,7 @@
 """Low-rank plus sparse decompositions: the robust PCA family.
 
-Every function takes `bounds` on the low-rank part and `absent`, `tol`, `max_iter`, `warm_start` and
-`progress`, as `solve` does. P keeps the observed cells of the p x q matrix M.
+Every function takes `bounds` on the low-rank part and `absent`, `tol`, `max_iter`, `warm_start`,
+`progress` and `checkpoint`, as `solve` does. P keeps the observed cells of the p x q matrix M.
 """
 
 from math import inf, sqrt
@@ -11,20 +11,23 @@ import numpy as np
 
 from steadyrank.arguments import require_positive
 from steadyrank.blocks.base import Line
+from steadyrank.checkpoint import CheckpointPath
+from steadyrank.exact.entry import exact_call
 from steadyrank.exact.formulation import Bounds, Formulation
-from steadyrank.exact.layout import Layout, lay_out
+from steadyrank.exact.layout import Layout, has_repeats, lay_out
 from steadyrank.exact.solution import Solution
 from steadyrank.losses.loss import Loss
 from steadyrank.losses.noise import BoundedNoise, NoiseCost, NormNoise, QuadraticNoise
 from steadyrank.losses.outliers import CellCost, LineCost, OutlierCost
-from steadyrank.matrices import Absent, as_observations, cell_numbers, first_repeat
+from steadyrank.matrices import Absent, Matrix, as_observations, cell_numbers, first_repeat
 from steadyrank.observations import Observations
 from steadyrank.progress import Progress
-from steadyrank.tables import numeric_matrix
+from steadyrank.team import current_team
 
 _AXES: dict[object, Line] = {"rows": "rows", "columns": "columns", 0: "rows", 1: "columns"}
 
 
+@exact_call
 def pcp(
     data: Any,
     sparse_penalty: float | None = None,
@@ -35,16 +38,18 @@ def pcp(
     max_iter: int | None = None,
     warm_start: Solution | None = None,
     progress: Progress = None,
+    checkpoint: CheckpointPath = None,
 ) -> Solution:
     """Principal component pursuit: minimise ||L||_* + w ||S||_1 subject to P(L + S) = P(M).
 
     w is `sparse_penalty`, by default 1 / sqrt(observed share x max(p, q)).
     """
-    layout = _one_value_a_cell(data, absent)
+    layout = _one_value_a_cell(data)
     loss = Loss(_cell_cost(layout, sparse_penalty), _noise_within(0))
-    return Formulation(layout, loss).solve(bounds, tol, max_iter, warm_start, progress)
+    return Formulation(layout, loss).solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
 
 
+@exact_call
 def stable_pcp(
     data: Any,
     noise: float,
@@ -56,13 +61,15 @@ def stable_pcp(
     max_iter: int | None = None,
     warm_start: Solution | None = None,
     progress: Progress = None,
+    checkpoint: CheckpointPath = None,
 ) -> Solution:
     """`pcp` subject to ||P(M - L - S)||_F <= `noise`: about sigma sqrt(n) for n cells with noise sigma."""
-    layout = _one_value_a_cell(data, absent)
+    layout = _one_value_a_cell(data)
     loss = Loss(_cell_cost(layout, sparse_penalty), _noise_within(noise))
-    return Formulation(layout, loss).solve(bounds, tol, max_iter, warm_start, progress)
+    return Formulation(layout, loss).solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
 
 
+@exact_call
 def sqrt_pcp(
     data: Any,
     sparse_penalty: float | None = None,
@@ -74,18 +81,22 @@ def sqrt_pcp(
     max_iter: int | None = None,
     warm_start: Solution | None = None,
     progress: Progress = None,
+    checkpoint: CheckpointPath = None,
 ) -> Solution:
     """Minimise ||L||_* + w ||S||_1 + m ||P(M - L - S)||_F, which needs no noise level.
 
     w is as in `pcp`. m is `noise_penalty`, by default sqrt(min(p, q) / 2).
     """
-    layout = _one_value_a_cell(data, absent)
+    layout = _one_value_a_cell(data)
     if noise_penalty is None:
         noise_penalty = sqrt(layout.block.shape[1] / 2)
-    loss = Loss(_cell_cost(layout, sparse_penalty), NormNoise(require_positive(noise_penalty, "noise_penalty")))
-    return Formulation(layout, loss).solve(bounds, tol, max_iter, warm_start, progress)
+    loss = Loss(
+        _cell_cost(layout, sparse_penalty), NormNoise(require_positive(noise_penalty, "noise_penalty"))
+    )
+    return Formulation(layout, loss).solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
 
 
+@exact_call
 def outlier_pursuit(
     data: Any,
     sparse_penalty: float | None = None,
@@ -98,6 +109,7 @@ def outlier_pursuit(
     max_iter: int | None = None,
     warm_start: Solution | None = None,
     progress: Progress = None,
+    checkpoint: CheckpointPath = None,
 ) -> Solution:
     """Minimise ||L||_* + w (the sum of C's column norms) subject to ||P(M - L - C)||_F <= `noise`.
 
@@ -106,14 +118,17 @@ def outlier_pursuit(
     """
     if axis not in _AXES:
         raise ValueError(f"axis must be 'rows' (or 0) or 'columns' (or 1), not {axis!r}")
-    layout = _one_value_a_cell(data, absent)
+    layout = _one_value_a_cell(data)
     line = _in_block(layout, _AXES[axis])
     if sparse_penalty is None:
-        sparse_penalty = min(2 / sqrt(0.1 * (layout.block.height if line == "rows" else layout.block.shape[1])), 0.9)
+        sparse_penalty = min(
+            2 / sqrt(0.1 * (layout.block.height if line == "rows" else layout.block.shape[1])), 0.9
+        )
     loss = Loss(LineCost(require_positive(sparse_penalty, "sparse_penalty"), line), _noise_within(noise))
-    return Formulation(layout, loss).solve(bounds, tol, max_iter, warm_start, progress)
+    return Formulation(layout, loss).solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
 
 
+@exact_call
 def low_rank_plus_sparse(
     data: Any,
     penalty: float,
@@ -127,6 +142,7 @@ def low_rank_plus_sparse(
     max_iter: int | None = None,
     warm_start: Solution | None = None,
     progress: Progress = None,
+    checkpoint: CheckpointPath = None,
 ) -> Solution:
     """The estimator of Klopp, Lounici and Tsybakov. Cells may repeat.
 
@@ -135,29 +151,35 @@ def low_rank_plus_sparse(
     """
     if sparsity not in ("cells", "rows", "columns"):
         raise ValueError(f"sparsity must be 'cells', 'rows' or 'columns', not {sparsity!r}")
-    matrix, repeats, scatter = numeric_matrix(data, absent), None, 0.0
-    if isinstance(matrix, Observations) and first_repeat(matrix := as_observations(matrix)):
+    matrix, repeats, scatter = data, None, 0.0
+    if isinstance(matrix, Observations) and has_repeats(matrix := as_observations(matrix)):
         # S is per cell, so repeats enter through their mean and their number.
-        _, first, cell, repeats = np.unique(cell_numbers(matrix), return_index=True, return_inverse=True, return_counts=True)
+        _, first, cell, repeats = np.unique(
+            cell_numbers(matrix), return_index=True, return_inverse=True, return_counts=True
+        )
         means = np.bincount(cell, matrix.values) / repeats
-        scatter = float(np.square(matrix.values - means[cell]).sum())
+        scatter = current_team().total(float(np.square(matrix.values - means[cell]).sum()))
         matrix = Observations(matrix.rows[first], matrix.cols[first], means, matrix.shape)
     layout = lay_out(matrix, weights=repeats)
-    count = layout.block.count if repeats is None else int(repeats.sum())
+    count = layout.block.count if repeats is None else layout.block.total(int(repeats.sum()))
     price = count * require_positive(sparse_penalty, "sparse_penalty")
     bound = inf if sparse_bound is None else require_positive(sparse_bound, "sparse_bound")
     cost: OutlierCost = CellCost(-price, price, bound)
     if sparsity != "cells":
         cost = LineCost(price, _in_block(layout, sparsity), bound)
     formulation = Formulation(
-        layout, Loss(cost, QuadraticNoise(0.5)), require_positive(penalty, "penalty"), count=count, constant=scatter
+        layout,
+        Loss(cost, QuadraticNoise(0.5)),
+        require_positive(penalty, "penalty"),
+        count=count,
+        constant=scatter,
     )
-    return formulation.solve(bounds, tol, max_iter, warm_start, progress)
+    return formulation.solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
 
 
-def _one_value_a_cell(data: Any, absent: Absent) -> Layout:
-    matrix = numeric_matrix(data, absent)
+def _one_value_a_cell(matrix: Matrix) -> Layout:
     if isinstance(matrix, Observations) and (cell := first_repeat(matrix := as_observations(matrix))):
+        cell = current_team().whole_cell(*cell)
         raise ValueError(
             f"row {cell[0]}, column {cell[1]} is observed more than once, and this model needs one value a cell; "
             "solve and low_rank_plus_sparse take repeats"
@@ -173,7 +195,11 @@ def _cell_cost(layout: Layout, price: float | None) -> CellCost:
 
 
 def _noise_within(radius: float) -> NoiseCost:
-    return BoundedNoise(float(radius)) if require_positive(radius, "noise", or_zero=True) else QuadraticNoise(0.0)
+    return (
+        BoundedNoise(float(radius))
+        if require_positive(radius, "noise", or_zero=True)
+        else QuadraticNoise(0.0)
+    )
 
 
 def _in_block(layout: Layout, line: Line) -> Line:

@@ -6,10 +6,11 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
-from steadyrank.exact.outlying import OutlyingPart
+from steadyrank.exact.outlying import Outlying
 from steadyrank.exact.stopping import Record
 from steadyrank.memory import require_memory
 from steadyrank.observations import as_indices
+from steadyrank.team import Traffic
 
 _BATCH = 1 << 14
 
@@ -30,7 +31,9 @@ class Solution:
     history: list[Record]
     penalty: float | None
     """The weight of the nuclear norm; None with a radius."""
-    _outlying: OutlyingPart = field(kw_only=True)
+    traffic: list[Traffic] = field(default_factory=list)
+    """On a cluster, what each worker exchanged with the others during the call."""
+    _outlying: Outlying = field(kw_only=True)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -46,7 +49,9 @@ class Solution:
 
     def predict(self, rows: ArrayLike, cols: ArrayLike) -> NDArray:
         """The entries in the given cells, by position. `rows` and `cols` broadcast against each other."""
-        rows, cols = np.broadcast_arrays(as_indices(rows, self.shape[0], "rows"), as_indices(cols, self.shape[1], "cols"))
+        rows, cols = np.broadcast_arrays(
+            as_indices(rows, self.shape[0], "rows"), as_indices(cols, self.shape[1], "cols")
+        )
         out, right = np.empty(rows.shape), self.Vt.T * self.s
         for start in range(0, out.size, _BATCH):
             batch = slice(start, start + _BATCH)
@@ -55,13 +60,15 @@ class Solution:
 
     def low_rank(self) -> NDArray:
         """The whole matrix, in float32 if the data was."""
-        (height, width), dtype = self.shape, self._outlying.layout.block.dtype
+        (height, width), dtype = self.shape, self._outlying.dtype
         what = f"the dense {height:,} x {width:,} matrix"
-        require_memory(height * width * dtype.itemsize, what, "use predict(rows, cols) or the factors U, s and Vt")
+        require_memory(
+            height * width * dtype.itemsize, what, "use predict(rows, cols) or the factors U, s and Vt"
+        )
         return (self.U * self.s).astype(dtype, copy=False) @ self.Vt.astype(dtype, copy=False)
 
     def sparse(self) -> NDArray | scipy.sparse.coo_array:
-        """The outliers, with true zeros elsewhere."""
+        """The outliers, with true zeros elsewhere. For Dask data they come as a lazy Dask collection."""
         return self._outlying.matrix()
 
     def __repr__(self) -> str:

@@ -1,7 +1,7 @@
 """The one stopping rule: run a solver until the certified gap is within the tolerance."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import log, nan
 from typing import NamedTuple
 
@@ -21,7 +21,10 @@ class Record(NamedTuple):
     certified: bool
 
 
-def run(problem: Problem, states: Iterator[State], max_iter: int, report: Reporter) -> tuple[Certificate, list[Record]]:
+def run(
+    problem: Problem, states: Iterator[State], max_iter: int, report: Reporter, offer: Callable[[State], None]
+) -> tuple[Certificate, list[Record]]:
+    """`offer` sees every state but the last, and may save it."""
     started, history = time.perf_counter(), list[Record]()
     # A certificate costs several iterations, so take one only when the solver's estimate says that it may
     # succeed. A failure tightens that test, which then relaxes again in case the estimate is pessimistic.
@@ -33,7 +36,9 @@ def run(problem: Problem, states: Iterator[State], max_iter: int, report: Report
         if last or (state.estimate <= worth_trying and not state.refining):
             certificate = certify(problem, state, insist=last)
             gap = certificate.gap
-            worth_trying = max(state.estimate, 1e-3 * problem.tol) * min(max(problem.tol / (gap + 1e-300), 0.4), 0.8)
+            worth_trying = max(state.estimate, 1e-3 * problem.tol) * min(
+                max(problem.tol / (gap + 1e-300), 0.4), 0.8
+            )
         proven = certificate is not None and certificate.proven
         objective = nan if certificate is None else certificate.objective
         history.append(Record(iteration, time.perf_counter() - started, state.rank, objective, gap, proven))
@@ -41,4 +46,5 @@ def run(problem: Problem, states: Iterator[State], max_iter: int, report: Report
         report(Step("solving", done, f"iteration {iteration}, rank {state.rank}, gap {gap:.1e}"))
         if certificate is not None and (last or (proven and gap <= problem.tol)):
             return certificate, history
+        offer(state)
     raise AssertionError("solvers never stop by themselves")

@@ -16,13 +16,16 @@ import numba
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
+from steadyrank.team import current_team
+
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 
 def thread_count() -> int:
     """The cores this process may use, or NUMBA_NUM_THREADS, which joblib also sets in its workers."""
-    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    cores = int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return min(cores, current_team().threads or cores)  # a Dask worker has its own allowance
 
 
 def parallel_map(function: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
