@@ -27,7 +27,7 @@ _NAMES_BY_MODULE = {
     "observations": ["Observations"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
-_SUBMODULES = ("datasets", "plot", "video")
+_SUBMODULES = ("datasets", "plot", "theory", "video")
 
 __all__ = sorted(_MODULE_OF)
 
