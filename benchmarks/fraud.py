@@ -36,16 +36,19 @@ def overwritten(train, value, rng):
 def injected(train, attack, target, rng):
     """Each profile gives the target 5 stars and rates random films: like anyone, or like each film's raters.
 
-    A bandwagon profile is a random one that also gives 5 stars to the most rated films.
+    A bandwagon profile is a random one that also gives 5 stars to the most rated films. A mimic is an
+    average one that picks its films as often as real users do.
     """
     counts, means, spreads = film_statistics(train)
     loved = np.r_[target, np.argsort(-counts)[: POPULAR if attack == "bandwagon" else 0]]
+    pool = np.setdiff1d(np.flatnonzero(counts), loved)
+    chances = counts[pool] / counts[pool].sum() if attack == "mimic" else None
     parts = [(train.rows, train.cols, train.values)]
     for profile in range(USERS, USERS + PROFILES):
-        films = rng.choice(np.setdiff1d(np.flatnonzero(counts), loved), FILLERS, replace=False)
+        films = rng.choice(pool, FILLERS, replace=False, p=chances)
         centre, spread = (
             (means[films], spreads[films])
-            if attack == "average"
+            if attack in ("average", "mimic")
             else (train.values.mean(), train.values.std())
         )
         stars = np.r_[np.full(len(loved), 5), rng.normal(centre, spread, FILLERS).round().clip(1, 5)]
@@ -94,7 +97,7 @@ def main():
             model = fitted(data, options)
             shift, error = np.mean([damage(model, honest[name], film, test) for film in targets], axis=0)
             print(f"| 5% set to {value} | {name} | {shift:+.2f} | {error:.3f} | | |", flush=True)
-    for attack in ("random", "average", "bandwagon"):
+    for attack in ("random", "average", "bandwagon", "mimic"):
         attacked = {film: injected(train, attack, film, rng) for film in targets}
         for name, options in FITS.items():
             models = {film: fitted(data, options) for film, data in attacked.items()}

@@ -142,3 +142,13 @@ def test_a_new_user_gets_their_own_camp(convert, ratings):
     assert (films % 2 == 1).all()
     assert films.min() >= 108
     assert nw.from_native(folded.low_rank())["stars"].to_list() == pytest.approx(new["stars"], abs=0.6)
+
+
+def test_an_account_that_rates_what_nobody_does_scores_highest():
+    rng = np.random.default_rng(0)
+    seen = rng.random((200, 100)) < np.geomspace(0.9, 0.01, 100)
+    seen[0] = rng.random(100) < 0.3
+    data = np.where(seen, rng.integers(1, 6, seen.shape), np.nan)
+    model = sr.fit(data, kind="ratings")
+    assert model.row_scores().argmax() == model.row_scores(parts=True)["rarity"].argmax() == 0
+    assert model.fold_in(data[:1]).row_scores()[0] == pytest.approx(model.row_scores()[0], rel=0.01)

@@ -4,12 +4,16 @@ import json
 import pickle
 import zipfile
 from decimal import Decimal
+from pathlib import Path
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import pytest
 
 import steadyrank as sr
+
+VERSION_1 = Path(__file__).parent / "version1"
 
 
 def answers(model, new_rows):
@@ -136,3 +140,26 @@ def test_loading_never_unpickles(saved):
     rewritten(saved, "array0.npy", objects.getvalue())
     with pytest.raises(ValueError, match="allow_pickle=False"):
         sr.load(saved)
+
+
+@pytest.mark.parametrize("name", ["array", "pandas", "polars", "arrow"])
+def test_files_of_version_1_open_whole(name):
+    """The files were fitted to synthetic data. Never write them again: they stand for users' files."""
+    model = sr.load(VERSION_1 / f"{name}.steadyrank")
+    saved = json.loads((VERSION_1 / "answers.json").read_text())[name]
+    rows, cols = model.rows[:3], model.columns[:3]
+    np.testing.assert_allclose(model.predict(rows, cols), saved["predict"], rtol=1e-5)
+    np.testing.assert_allclose(model.interval(rows, cols), saved["interval"], rtol=1e-5)
+    cleaned = model.clean()
+    assert all(len(answer) for answer in answers(model, cleaned)[4:])
+    if name == "array":
+        assert model.outliers()[0].tolist()[:3] == (4, 3, 900)
+    elif name == "pandas":
+        assert model.outliers().iloc[0, :3].tolist() == [
+            pd.Timestamp("2020-01-05", tz="Europe/Rome"),
+            "d",
+            900,
+        ]
+        assert cleaned["site"].tolist() == ["north", "south"] * 15
+    else:
+        assert nw.from_native(cleaned)["user"][0] == "000"

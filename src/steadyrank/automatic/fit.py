@@ -81,13 +81,13 @@ def fit(
         from steadyrank.automatic.convex import fit_convex
 
         estimate, search = fit_convex(observations, kind, loss, penalty, rank, seed, report)
-    known_rows, known_cols = (counts > 0 for counts in observed_counts(table.matrix))
+    row_counts, col_counts = observed_counts(table.matrix)
     return Model(
         table=table,
         estimate=estimate,
         scale=scale,
-        subspace=Subspace.of(estimate, known_rows, known_cols),
-        known_cols=known_cols,
+        subspace=Subspace.of(estimate, row_counts > 0, col_counts > 0),
+        col_counts=col_counts,
         missing=[float(code) for code in codes],
         absent=absent,
         search=search,

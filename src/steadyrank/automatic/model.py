@@ -35,7 +35,7 @@ class Model:
     estimate: Estimate
     scale: Scale
     subspace: Subspace
-    known_cols: NDArray[np.bool_]
+    col_counts: NDArray  # of the fitted data
     missing: list[float]
     absent: Absent
     search: Search | None = None
@@ -69,6 +69,10 @@ class Model:
     @property
     def columns(self) -> NDArray:
         return self.table.cols.values
+
+    @cached_property
+    def known_cols(self) -> NDArray[np.bool_]:
+        return self.col_counts > 0
 
     @property
     def explained_variance(self) -> NDArray:
@@ -123,8 +127,11 @@ class Model:
         return self.table.records(found | {"score": np.abs(distances)}, rows if with_labels else None)
 
     def row_scores(self, *, parts: bool = False) -> Any:
-        """One number a row; higher is stranger. `parts` adds `distance_to` and `distance_within`."""
-        found = self._typical_rows.scores(scores.row_positions(self.estimate), self.review().row_distances)
+        """One number a row; higher is stranger. `parts` adds the distances that it comes from."""
+        rarity = scores.row_rarity(self.estimate, self.table.matrix, self.col_counts)
+        found = self._typical_rows.scores(
+            scores.row_positions(self.estimate), self.review().row_distances, rarity
+        )
         return self._scored("row", found, parts)
 
     def column_scores(self, *, parts: bool = False) -> Any:
@@ -199,7 +206,7 @@ class Model:
     @cached_property
     def _typical_rows(self) -> scores.Typical:
         return self.fitted_rows or scores.typical_rows(
-            self.estimate, self.scale.modelled(self.table), self.row_counts
+            self.estimate, self.scale.modelled(self.table), self.row_counts, self.col_counts
         )
 
     def _known_rows(self, rows: NDArray) -> NDArray[np.bool_]:

@@ -15,7 +15,7 @@ FALSE_ALARM = 1e-4
 # enormous cell does not outweigh a row that is wrong throughout.
 _SOFT_CAP = 9.0
 # A row with few observations is given this many ordinary ones, or chance would put it on top.
-_PRIOR_CELLS = 3.0
+PRIOR_CELLS = 3.0
 
 
 class Flagged(NamedTuple):
@@ -40,7 +40,7 @@ class Review:
             raise ValueError(f"false_alarm must lie between 0 and 1, not {false_alarm}")
         # A line's own noise level would excuse it, so each is judged by the common one.
         noise = estimate.row_noise, estimate.col_noise / (np.median(estimate.col_noise) or 1.0)
-        sums, counts = ([np.full(side, _PRIOR_CELLS) for side in estimate.shape] for _ in range(2))
+        sums, counts = ([np.full(side, PRIOR_CELLS) for side in estimate.shape] for _ in range(2))
         found = []
         for seen, places in observed_blocks(matrix):
             expected, scores, probability = estimate.surprise(seen)

@@ -1,11 +1,12 @@
 """How strange a row or a column is, from its distance to the subspace and its distance within it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.automatic.review import FALSE_ALARM, Review
+from steadyrank.automatic.blocks import observed_blocks
+from steadyrank.automatic.review import FALSE_ALARM, PRIOR_CELLS, Review
 from steadyrank.estimate import Estimate
 from steadyrank.matrices import Matrix
 from steadyrank.observations import Observations
@@ -21,7 +22,7 @@ _LEAST_SPREAD = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Typical:
-    """What ordinary lines look like: the centre and whitening of their factors, and their two distances."""
+    """What ordinary lines look like: the centre and whitening of their factors, and the score's parts."""
 
     centre: NDArray
     whitening: NDArray
@@ -29,18 +30,44 @@ class Typical:
     spreads: NDArray
 
     @classmethod
-    def of(cls, factors: NDArray, distances: NDArray) -> "Typical":
-        centre, whitening = _core(factors)
-        both = np.stack([distances, np.linalg.norm((factors - centre) @ whitening, axis=1)]) ** _POWER
-        medians = np.median(both, axis=1)
-        spreads = 1.4826 * np.median(np.abs(both - medians[:, None]), axis=1)
-        return cls(centre, whitening, medians, np.maximum(spreads, _LEAST_SPREAD * np.maximum(medians, 1)))
+    def of(cls, factors: NDArray, distances: NDArray, rarity: NDArray | None = None) -> "Typical":
+        unscaled = cls(*_core(factors), np.zeros(0), np.zeros(0))
+        parts = np.column_stack(list(unscaled._parts(factors, distances, rarity).values())) ** _POWER
+        medians = np.median(parts, axis=0)
+        spreads = np.maximum(
+            1.4826 * np.median(np.abs(parts - medians), axis=0), _LEAST_SPREAD * medians.clip(1)
+        )
+        return replace(unscaled, medians=medians, spreads=spreads)
 
-    def scores(self, factors: NDArray, distances: NDArray) -> dict[str, NDArray]:
-        """The score is the larger of the two distances, each in robust deviations above its median."""
+    def scores(
+        self, factors: NDArray, distances: NDArray, rarity: NDArray | None = None
+    ) -> dict[str, NDArray]:
+        """The score is the largest of the parts, each in robust deviations above its median."""
+        parts = self._parts(factors, distances, rarity)
+        deviations = (np.column_stack(list(parts.values())) ** _POWER - self.medians) / self.spreads
+        return {"score": deviations.max(axis=1)} | parts
+
+    def _parts(self, factors: NDArray, distances: NDArray, rarity: NDArray | None) -> dict[str, NDArray]:
         within = np.linalg.norm((factors - self.centre) @ self.whitening, axis=1)
-        deviations = (np.column_stack([distances, within]) ** _POWER - self.medians) / self.spreads
-        return {"score": deviations.max(axis=1), "distance_to": distances, "distance_within": within}
+        return {"distance_to": distances, "distance_within": within} | (
+            {} if rarity is None else {"rarity": rarity}
+        )
+
+
+def row_rarity(estimate: Estimate, matrix: Matrix, col_counts: NDArray) -> NDArray | None:
+    """In ratings, how little rated a row's columns are: the mean log of the top count over their own."""
+    if estimate.kind == "table":
+        return None
+    rarity = np.log((col_counts.max() + 1) / (col_counts + 1))
+    height = estimate.shape[0]
+    sums, counts = (
+        np.full(height, PRIOR_CELLS * np.average(rarity, weights=col_counts)),
+        np.full(height, PRIOR_CELLS),
+    )
+    for seen, _ in observed_blocks(matrix):
+        sums += np.bincount(seen.rows, rarity[seen.cols], height)
+        counts += np.bincount(seen.rows, minlength=height)
+    return sums / counts
 
 
 def row_positions(estimate: Estimate) -> NDArray:
@@ -54,7 +81,7 @@ def col_positions(estimate: Estimate) -> NDArray:
     return np.column_stack([estimate.col_factors, estimate.col_offsets / estimate.col_units])
 
 
-def typical_rows(estimate: Estimate, matrix: Matrix, counts: NDArray) -> Typical:
+def typical_rows(estimate: Estimate, matrix: Matrix, counts: NDArray, col_counts: NDArray) -> Typical:
     """Judged from a sample of the rows, so that scoring new rows costs no pass over the old."""
     known = np.flatnonzero(counts)
     size = min(len(known), _SAMPLE_ROWS, max(int(_SAMPLE_CELLS / counts[known].mean()), 100))
@@ -65,7 +92,10 @@ def typical_rows(estimate: Estimate, matrix: Matrix, counts: NDArray) -> Typical
         rows, cols = np.nonzero(~np.isnan(matrix[sample]))
         part = Observations(sample[rows], cols, matrix[sample[rows], cols], estimate.shape)
     distances = Review.of(estimate, part, FALSE_ALARM).row_distances
-    return Typical.of(row_positions(estimate)[sample], distances[sample])
+    rarity = row_rarity(estimate, part, col_counts)
+    return Typical.of(
+        row_positions(estimate)[sample], distances[sample], None if rarity is None else rarity[sample]
+    )
 
 
 def _core(points: NDArray) -> tuple[NDArray, NDArray]:
