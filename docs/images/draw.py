@@ -26,7 +26,7 @@ def example(page):
 
 def shrink(png, name):
     image = Image.open(png).convert("RGB")
-    image.quantize(255, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(HERE / name, optimize=True)
+    image.quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(HERE / name, optimize=True)
 
 
 def save(figure, name):

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -76,6 +77,23 @@ def test_each_row_is_solved_by_itself_also_after_pickling(estimator, planted):
     together, copy = estimator.transform(new), pickle.loads(pickle.dumps(estimator))
     assert np.isfinite(together).all()
     assert_allclose(np.vstack([copy.transform(row[None]) for row in new]), together, atol=1e-9)
+
+
+@BOTH
+def test_a_used_estimator_works_from_a_read_only_memory_map(estimator, planted, tmp_path):
+    data = planted(80, 12).data
+    expected = (estimator := clone(estimator).fit(data)).transform(data)
+    joblib.dump(estimator, tmp_path / "estimator")
+    assert_allclose(joblib.load(tmp_path / "estimator", mmap_mode="r").transform(data), expected, atol=1e-9)
+
+
+@BOTH
+def test_infinity_in_a_new_row_is_refused_by_its_cell(estimator, planted):
+    data = planted(30, 5).clean
+    estimator = clone(estimator).fit(data)
+    data[4, 2] = -np.inf
+    with pytest.raises(ValueError, match="row 4, column 2"):
+        estimator.transform(data)
 
 
 def test_two_jobs_give_the_scores_of_one(planted):

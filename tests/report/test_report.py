@@ -21,7 +21,8 @@ NOISE = np.random.default_rng(0).standard_normal((40, 6))
 PROBE = """<iframe src="report.html" width="%d" height="800"></iframe><pre id="out"></pre><script>
 onload = () => { const page = frames[0].document, root = page.documentElement;
   out.textContent = [page.title, page.scripts.length, [...page.images].filter(i => i.naturalWidth).length,
-    root.scrollWidth <= root.clientWidth, page.querySelector("#modelled .name").innerText].join("|") }</script>"""
+    root.scrollWidth <= root.clientWidth, page.querySelector("#modelled .name").innerText].join("|") }
+</script>"""
 
 
 def page(model, folder):

@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from steadyrank.matrices import Absent, Matrix, as_matrix
-from steadyrank.observations import Observations, as_real
+from steadyrank.observations import Observations, as_real, infinite_cell
 
 
 class RowTransformer(TransformerMixin, BaseEstimator):
@@ -48,9 +48,10 @@ class RowTransformer(TransformerMixin, BaseEstimator):
             )
         _refuse_other_columns(X)
         X = as_real(X, "X") if np.ma.isMaskedArray(X) else X
-        return validate_data(
-            self, X, reset=fitting, dtype=[np.float64, np.float32], ensure_all_finite="allow-nan"
-        )
+        X = validate_data(self, X, reset=fitting, dtype=[np.float64, np.float32], ensure_all_finite=False)
+        if (infinite := np.isinf(X)).any():
+            raise infinite_cell(*np.unravel_index(infinite.argmax(), X.shape))
+        return X
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):

@@ -52,7 +52,10 @@ def outlier_map(model: Model, found: dict[str, NDArray], figure: FigureBase | No
     worst = excerpts.highest(scores, _WORST)
     rows = np.union1d(canvas.spread(len(scores), _POINTS), worst)
     strange = scores[rows] > _STRANGE
-    for chosen, colour, size in ((rows[~strange], canvas.ESTIMATE, 4), (rows[strange], canvas.OUTLIER, 6)):
+    for chosen, colour, size in (
+        (rows[~strange], canvas.ESTIMATE, _dot(rows)),
+        (rows[strange], canvas.OUTLIER, _dot(rows) + 2),
+    ):
         axes.plot(x[chosen], y[chosen], ".", color=colour, ms=size, mew=0, alpha=0.7)
     axes.margins(0.08)
     named = worst[:_NAMED][scores[worst[:_NAMED]] > _STRANGE]
@@ -78,11 +81,16 @@ def components(
     )
     points = model.subspace.coordinates(model.estimate.row_factors[rows])[:, picked]
     dots = [
-        axes.plot(*points[members].T, ".", color=colour, ms=4.5, mew=0, alpha=0.75)[0]
+        axes.plot(*points[members].T, ".", color=colour, ms=_dot(rows), mew=0, alpha=0.75)[0]
         for members, colour in groups.values()
     ]
     if color is not None:
-        style = {"fontsize": canvas.SMALL - 1, "markerscale": 2, "handlelength": 0.8, "framealpha": 0.7}
+        style = {
+            "fontsize": canvas.SMALL - 1,
+            "markerscale": 10 / _dot(rows),
+            "handlelength": 0.8,
+            "framealpha": 0.7,
+        }
         axes.legend(dots, [canvas.literal(group) for group in groups], **style)
     shares = model.explained_variance_ratio
     title = "Rows" if len(rows) == model.shape[0] else f"{len(rows):,} of {model.shape[0]:,} rows"
@@ -92,9 +100,14 @@ def components(
         heaviest = excerpts.highest(np.abs(weights), _LOADINGS)[::-1]
         labels = [canvas.literal(name) for name in excerpts.names(model.table.cols, heaviest)]
         bar.barh(np.arange(len(heaviest)), weights[heaviest], color=canvas.ESTIMATE, tick_label=labels)
-        bar.locator_params(axis="x", nbins=2)
+        bar.xaxis.set_major_locator(MaxNLocator(2))
         canvas.describe(bar, f"pc{k + 1}", "loading")
     return figure
+
+
+def _dot(rows: NDArray) -> float:
+    """A marker size; fewer points get larger ones."""
+    return float(np.clip(120 / np.sqrt(len(rows)), 4.5, 10))
 
 
 def _groups(model: Model, color: Any, rows: NDArray) -> dict[str, tuple[NDArray, str]]:
