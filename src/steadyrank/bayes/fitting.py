@@ -75,7 +75,7 @@ def _restored(estimate: Estimate, used: NDArray, units: Units) -> Estimate:
     """Back in the data's units, with the empty and constant columns put back."""
     scales = np.where(units.units > 0, units.units, np.where(units.centres == 0, 1, np.abs(units.centres)))
     # An empty column of ratings is like any other; a constant or empty column of a table is just its centre.
-    alike = estimate.kind == "ratings" and used.any()
+    alike = estimate.kind == "ratings" and bool(used.any())
 
     def widened(values: NDArray, typical: bool = alike) -> NDArray:
         out = np.zeros((len(used), *values.shape[1:]))

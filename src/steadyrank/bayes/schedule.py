@@ -16,6 +16,8 @@ from steadyrank.progress import Reporter, Step
 _MAX_RANK = 126
 _FIRST_RANK = 14  # with the offsets, one set of lanes
 _WORK, _COLUMN_ENTRIES = 1.1e11, 1e8  # limits on observations, and on columns, times (rank + 2)^2
+_TABLE_WORK, _TABLE_RANK = 1.5e9, 62  # a lower limit on that work for tables, from this rank on
+_MIXTURE_WORK = 4e9  # components x rows x rank^3
 # A factor can exist from an evidence of 1, and from 6.3 its free energy beats having none.
 _FAINT, _CLEAR, _CERTAIN = 1.0, 6.3, 1e5
 _GAP = 20.0
@@ -48,6 +50,8 @@ class _Schedule:
         count, width = state.col_counts.sum(), block.shape[1]
         side = min(state.height, width)
         affordable = max(int(min(_WORK / count, _COLUMN_ENTRIES / width) ** 0.5) - 2, 6)
+        if not ratings:  # a real table rewards every further factor a little, at a growing cost
+            affordable = min(affordable, max(int((_TABLE_WORK / count) ** 0.5) - 2, _TABLE_RANK))
         self.limit = min(side - 1, affordable, _MAX_RANK) if rank is None else min(rank, side)
         if ratings and side >= 100 and count < 0.5 * state.height * width:
             state.use_hints(Hints(block, state.col_counts, min(side // 8, 64), self.rng))
@@ -119,7 +123,9 @@ class _Schedule:
 
     def _try_mixture(self) -> None:
         """Rows of a real table often fall into groups, each with its own correlations."""
-        state, parts = self.state, min(_PARTS, self.state.height // _ROWS_PER_PART)
+        state = self.state
+        affordable = int(_MIXTURE_WORK / state.height / (state.rank + 2) ** 3)
+        parts = min(_PARTS, state.height // _ROWS_PER_PART, affordable)
         if parts > 1 and state.rank and np.median(state.noise) > _NOISELESS:
             single = state.copy()
             self._add_factors(max(state.rank // 2, 8), _FAINT)

@@ -26,11 +26,11 @@ class State:
     def __init__(self, block: SparseBlock, floors: NDArray, ratings: bool) -> None:
         width, self.floors, self.ratings = block.shape[1], floors, ratings
         self.col_counts = block.total(np.bincount(block.cols, minlength=width))
-        self.height = block.total(np.count_nonzero(np.diff(block.indptr)))
+        self.height = int(block.total(np.count_nonzero(np.diff(block.indptr))))
         self.noise = np.full(width, 0.3)
         self.tails, self.score_factor = Tails(GAUSSIAN_DOF, 4.0, 0.01, 0.0), 1.0
         self.means = np.tile([float(ratings), 0.0], (width, 1))
-        self.covariances = np.zeros((width, 2, 2), self.dtype)
+        self.covariances: NDArray = np.zeros((width, 2, 2), self.dtype)
         self.col_shifts = np.zeros((width, 2))
         self.mixture = Mixture(np.ones(1), np.array([[0.0, 1.0]]), np.diag([0.2, 0.0])[None])
         self.side = RowSide(block, 0, self.dtype)
@@ -43,7 +43,7 @@ class State:
         return self.means.shape[1] - 2
 
     @property
-    def dtype(self) -> type:
+    def dtype(self) -> type[np.floating]:
         return np.float32 if self.ratings and self.noise.min() > _SINGLE_NOISE else np.float64
 
     def columns(self) -> Columns:
