@@ -83,7 +83,7 @@ class _Schedule:
             if not self.holdout.prefers(self.state, before, 0.5):
                 self.state = before
                 break
-            gained = np.count_nonzero(self.state.evidence > _CLEAR) - before.rank
+            gained = int(np.count_nonzero(self.state.evidence > _CLEAR)) - before.rank
             if gained <= 0:
                 break
             offer = max(2 * gained, 8)
