@@ -1,5 +1,6 @@
 """What both transformers share: scikit-learn's conventions for input, seeds and tags."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -30,6 +31,13 @@ class RowTransformer(TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the model's caches: mapped read-only by joblib, they would compile the kernels anew."""
+        state = dict(super().__getstate__())
+        if model := state.get("model_"):
+            state["model_"] = replace(model, estimate=replace(model.estimate))
+        return state
 
     def _read(self, X: Any, *, fitting: bool) -> Matrix:
         """`validate_data` alone would drop a mask, sum repeated cells and read dates as numbers."""

@@ -63,7 +63,7 @@ def _model(
     misses = np.abs(sample.values - solution.predict(sample.rows, sample.cols))
     spread = np.abs(sample.values[sample.values != 0])
     unit = float(np.median(spread)) if len(spread) else 1.0
-    known_cols = np.bincount(centred.cols, minlength=width) > 0
+    col_counts = np.bincount(centred.cols, minlength=width)
     estimate = Estimate(
         kind="table",
         row_factors=factors[ordinary] @ turn.T / unit,
@@ -86,8 +86,8 @@ def _model(
         table=table,
         estimate=estimate,
         scale=Scale.of(table, False, None),
-        subspace=Subspace.of(estimate, ordinary, known_cols),
-        known_cols=known_cols,
+        subspace=Subspace.of(estimate, ordinary, col_counts > 0),
+        col_counts=col_counts,
         missing=[],
         absent="missing",
     )

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.automatic.blocks import observed_counts
 from steadyrank.automatic.model import Model
 from steadyrank.observations import Observations
 from steadyrank.tables.labels import UNSEEN, Labels
@@ -44,16 +45,15 @@ def observed(model: Model, rows: NDArray, cols: NDArray) -> Observations:
 
 
 def col_counts(model: Model) -> NDArray:
-    """The number of observations in each column."""
-    matrix = model.table.matrix
-    if isinstance(matrix, Observations):
-        return np.bincount(matrix.cols[~np.isnan(matrix.values)], minlength=model.shape[1])
-    return len(matrix) - np.count_nonzero(np.isnan(matrix), axis=0)
+    """The number of observations in each column; for a model of new rows, among those rows."""
+    return model.col_counts if model.fitted_rows is None else observed_counts(model.table.matrix)[1]
 
 
 def distances(scored: Any) -> dict[str, NDArray]:
     """The columns of `row_scores(parts=True)` or `column_scores(parts=True)`, from any kind of table."""
-    return {name: np.asarray(scored[name]) for name in ("score", "distance_to", "distance_within")}
+    names = getattr(scored, "column_names", None) or getattr(scored, "columns", None)
+    names = scored.dtype.names if names is None else names
+    return {name: np.asarray(scored[name]) for name in names if name not in ("row", "col")}
 
 
 def highest(values: NDArray, count: int) -> NDArray:
