@@ -133,3 +133,16 @@ def test_the_summary_says_what_was_modelled(convert, sensors):
     assert summary.held_out_error < summary.baseline_error / 3
     for words in ("device_id (an id)", "no optimality certificate", f"against {summary.baseline_error:.3g}"):
         assert words in str(summary)
+
+
+def test_a_pandas_row_is_matched_by_name(sensors):
+    model = sr.fit(sensors)
+    np.testing.assert_allclose(model.transform(sensors.iloc[3][::-1]), model.transform(sensors[3:4]))
+
+
+def test_repeated_column_names_match_only_in_the_fitted_order(planted):
+    frame = pd.DataFrame(planted[1], columns=["gene", "gene", *"abcdefghijkl"])
+    model = sr.fit(frame)
+    np.testing.assert_allclose(model.transform(frame), model.transform(planted[1]))
+    with pytest.raises(ValueError, match="'gene', but several have that name"):
+        model.transform(frame.iloc[:, ::-1])

@@ -1,10 +1,10 @@
 """One call from data to a model."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+from steadyrank.arguments import require_count
 from steadyrank.automatic.blocks import observed_counts
 from steadyrank.automatic.components import Subspace
 from steadyrank.automatic.model import Model
@@ -67,7 +67,7 @@ def fit(
     table = read_table(
         data, long=long, labels=labels, columns=columns, index=index, missing=codes, absent=absent
     )
-    if rank is not None and not 1 <= operator.index(rank) <= min(table.matrix.shape):
+    if rank is not None and require_count(rank, "rank") > min(table.matrix.shape):
         raise ValueError(f"rank must lie between 1 and {min(table.matrix.shape):,}, not {rank}")
     scale = Scale.of(table, log, bounds)
     observations = as_observations(scale.modelled(table))

@@ -48,6 +48,8 @@ class Frame:
         if name not in self.positions:
             shown = ", ".join(map(repr, self.names[:12])) + (", ..." if len(self.names) > 12 else "")
             raise ValueError(f"{what} names {name!r}, which is not a column; the columns are {shown}")
+        if len(self.positions) < len(self.names) and self.names.count(name) > 1:
+            raise ValueError(f"{what} needs the column {name!r}, but several have that name")
         return self.positions[name]
 
     @cached_property

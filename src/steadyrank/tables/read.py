@@ -22,7 +22,7 @@ from steadyrank.tables.table import Layout, Table
 
 
 def read_wide(
-    frame: Frame, labels: list[Any], columns: list[Any] | None, index: Any, check_long: bool
+    frame: Frame, labels: list[Any], columns: list[int] | None, index: Any, check_long: bool
 ) -> Table:
     told = {frame.position(name, "labels"): "listed in labels" for name in labels}
     index_at = None if index is None else frame.position(index, "index")
@@ -34,7 +34,7 @@ def read_wide(
         for position in sorted(reasons.keys() - told.keys()):
             refuse_stray_words(frame, position)
     else:
-        modelled = list(dict.fromkeys(frame.position(name, "columns") for name in columns))
+        modelled = list(dict.fromkeys(columns))
         for position in modelled:
             if position in told:
                 raise ValueError(f"column {frame.names[position]!r} is given both as a label and in columns")

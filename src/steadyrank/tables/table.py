@@ -69,9 +69,9 @@ class Table:
 
         columns = dict(columns)
         if beside is not None and self.layout.long is None:
-            for name in self.layout.left_out:
-                column = self.frame.column(self.frame.position(name, "labels"))
-                columns[f"{name}_label" if name in columns else str(name)] = column[beside]
+            for position in sorted(self.frame.dtypes.keys() - self.layout.positions):
+                name = str(self.frame.names[position])
+                columns[f"{name}_label" if name in columns else name] = self.frame.column(position)[beside]
         return new_frame(self.layout.backend, columns)
 
     def labelled(self, axis: str, columns: dict[str, NDArray], series: bool = False) -> Any:
@@ -161,7 +161,8 @@ def _read_frame(data: Any, long: Any, labels: list[Any], columns: list[Any] | No
     if not len(frame.body) or not frame.names:
         raise ValueError("data has no observed value")
     if not long:
-        return read_wide(frame, labels, columns, index, check_long=long is None)
+        chosen = None if columns is None else [frame.position(name, "columns") for name in columns]
+        return read_wide(frame, labels, chosen, index, check_long=long is None)
     if columns is not None or index is not None:
         raise TypeError("columns and index apply to wide frames; name a long frame's three columns in long=")
     return read_long(frame, long)
