@@ -13,7 +13,7 @@ def link_columns(indptr: NDArray, cols: NDArray, width: int) -> tuple[NDArray, N
     for row in range(len(indptr) - 1):
         first = -1
         for k in range(indptr[row], indptr[row + 1]):
-            root = np.int64(cols[k])
+            root = int(cols[k])
             counts[root] += 1
             while parents[root] != root:
                 parents[root] = parents[parents[root]]

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from steadyrank.plot.canvas import ESTIMATE, OBSERVED, OUTLIER, SMALL, WIDTH, describe, panels
 from steadyrank.reproduce import phase
@@ -69,7 +69,9 @@ def _weak_sparsity(errors: pl.DataFrame) -> Figure:
             (1 - r, "1 - r (printed)", ":"),
         ):
             axes.loglog(n, last * (n[-1] / n) ** exponent, line, color=OUTLIER, label=f"exponent {label}")
-        axes.yaxis.set_minor_formatter(NullFormatter())
+        for axis in axes.xaxis, axes.yaxis:
+            axis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
+            axis.set_major_formatter("{x:g}")
         _finish(axes, f"Weak sparsity, r = {r}", penalty)
     return figure
 

@@ -20,7 +20,7 @@ class Release(NamedTuple):
     """`printed` maps each training size to the paper's test errors for Huber and squared loss."""
 
     table: int
-    count: int
+    size: int
     shape: tuple[int, int]
     printed: dict[int, tuple[float, float]]
 
@@ -42,12 +42,12 @@ def load(source: str) -> tuple[Release, Observations]:
     """The ratings in a file, or those of a release by its name, downloaded if need be."""
     frame = fetch_movielens(source) if source in RELEASES else read(Path(source), long=True).frame()
     for release in RELEASES.values():
-        if len(frame) == release.count:
+        if len(frame) == release.size:
             users, films, values = (column.to_numpy().astype(float) for column in frame)
             order = np.lexsort((films, users))  # so that the split does not depend on the file's order
             return release, Observations(users[order] - 1, films[order] - 1, values[order], release.shape)
     counts = " and ".join(
-        f"MovieLens {name.upper()} has {release.count:,}" for name, release in RELEASES.items()
+        f"MovieLens {name.upper()} has {release.size:,}" for name, release in RELEASES.items()
     )
     raise ValueError(f"{source} holds {len(frame):,} ratings; {counts}")
 

@@ -43,12 +43,14 @@ class Subject(NamedTuple):
 def of_solution(solution: Any, data: Any, absent: Absent) -> Subject:
     if data is None:
         raise TypeError("a Solution is judged against its data: call trust(solution, data)")
+    outliers = solution.sparse()
+    if not isinstance(outliers, np.ndarray | coo_array):
+        raise TypeError("trust needs a solution of data in this process's memory, not of Dask data")
     matrix = numeric_matrix(data, absent)
     if matrix.shape != solution.shape:
         raise ValueError(f"data has shape {matrix.shape}, but the solution has shape {solution.shape}")
     doubts = [] if solution.converged else [f"The solver stopped short, at a gap of {solution.gap:.2g}."]
-    errors = coo_array(solution.sparse())
-    return Subject(matrix, solution.U, solution.Vt.T, errors, (np.asarray, np.asarray), doubts)
+    return Subject(matrix, solution.U, solution.Vt.T, coo_array(outliers), (np.asarray, np.asarray), doubts)
 
 
 def of_model(model: Any, data: Any) -> Subject:

@@ -50,7 +50,7 @@ class Trust:
 
     def __repr__(self) -> str:
         spectral, cells = self.certificate or (None, None)
-        figures = {
+        figures: dict[str, dict[str, float | None]] = {
             "Rank judged": {"": self.rank},
             "Coherence": {
                 "rows": self.row_coherence,
