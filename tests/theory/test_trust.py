@@ -114,6 +114,7 @@ def test_thin_and_corrupted_lines_are_named():
     data[:, 7] = np.random.default_rng(1).normal(0, 10, 60)
     whole = sr.outlier_pursuit(data, 0.7)
     assert "Mostly errors: column 7." in trust(whole, data).verdict
+    assert "column 107." in trust(whole, data, labels=(range(60), range(100, 150))).verdict
     data[4], data[9, 2:] = np.nan, np.nan
     found = trust(whole, data)
     assert (found.level, found.overlap) == ("partly", 1)
@@ -179,3 +180,14 @@ def test_bad_arguments_are_named():
         trust(solution, np.ones((4, 5)))
     with pytest.raises(TypeError, match="Solution or a Model"):
         trust(np.ones((5, 4)), solution)
+
+
+def test_the_verdict_is_in_the_summary_and_the_report(tmp_path):
+    frame = pd.DataFrame(make_low_rank_plus_sparse((80, 30), rank=3, corrupted=0, noise=0.1).data)
+    frame = frame.rename(index=str).rename(index={"5": "<i>5"})
+    frame.iloc[5, 1:] = np.nan
+    model = sr.fit(frame)
+    summary = model.summary()
+    assert (summary.trust, summary.verdict) == ("partly", trust(model).verdict)
+    assert "No warning signs, except" in str(summary)
+    assert model.fold_in(frame[:3]).summary().verdict is None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from steadyrank.automatic.review import FALSE_ALARM
+from steadyrank.theory import trust
 
 if TYPE_CHECKING:
     from steadyrank.automatic.model import Model
@@ -48,6 +49,8 @@ class Summary:
     logged: list[Any]
     empty_columns: list[Any]
     search: Search | None
+    trust: str | None  # the level and the words of a quick `theory.trust`; None after `fold_in`
+    verdict: str | None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -80,6 +83,7 @@ class Summary:
             "Held-out error": self._errors(),
             "Outliers": f"{self.outliers:,} cells; at a false-alarm rate of {self.false_alarm:g}, "
             f"clean data would give about {self.false_alarm * self.observations:,.1f}",
+            "Trust": self.verdict or "",
         }
 
     def _method(self) -> str:
@@ -101,6 +105,7 @@ class Summary:
 
 def summarise(model: "Model") -> Summary:
     layout, name = model.table.layout, model.table.cols.name
+    trusted = None if model.fitted_rows else trust(model, quick=True)
     return Summary(
         method=model.method,
         kind=model.kind,
@@ -118,6 +123,8 @@ def summarise(model: "Model") -> Summary:
         logged=[name(col) for col in np.flatnonzero(model.scale.logged)],
         empty_columns=[name(col) for col in np.flatnonzero(~model.known_cols)],
         search=model.search,
+        trust=trusted.level if trusted else None,
+        verdict=trusted.verdict if trusted else None,
     )
 
 

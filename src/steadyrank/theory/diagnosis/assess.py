@@ -4,7 +4,7 @@ from math import sqrt
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from steadyrank.arguments import require_positive
 from steadyrank.kernels.threads import serial_blas
@@ -28,6 +28,7 @@ def trust(
     *,
     sparse_penalty: float | None = None,
     absent: Absent = "missing",
+    labels: tuple[ArrayLike, ArrayLike] | None = None,
     quick: bool = False,
 ) -> Trust:
     """Whether the data determines a result's low-rank part, and where it does not.
@@ -36,15 +37,18 @@ def trust(
         result: A `Solution`, or a `Model`, which holds its own data.
         data: What the solution was computed from, with `absent` as it was then.
         sparse_penalty: The weight at which to certify an exact decomposition; by default that of `pcp`.
+        labels: The names of a solution's rows and columns; by default their positions.
         quick: Only the checks that cost one pass: no joint coherence, overlap, loose groups or certificate.
     """
     if sparse_penalty is not None:
         require_positive(sparse_penalty, "sparse_penalty")
     # By their attributes, since a model's summary calls this function.
     if is_solution := hasattr(result, "Vt"):
-        subject = of_solution(result, data, absent)
+        subject = of_solution(result, data, absent, labels)
     elif hasattr(result, "subspace"):
-        subject = of_model(result, data)
+        if data is not None or labels is not None:
+            raise TypeError("a Model holds its own data and labels: call trust(model)")
+        subject = of_model(result)
     else:
         raise TypeError(f"result must be a Solution or a Model, not {type(result).__name__}")
     found = Findings(subject)
@@ -58,7 +62,7 @@ def trust(
                 certificate = _certify(found, sparse_penalty)
     proven = certificate is not None and certificate.strict and not found.doubts
     weak_rows, weak_columns = (
-        labels(np.flatnonzero(weak)) for labels, weak in zip(subject.labels, found.weak, strict=True)
+        name(np.flatnonzero(weak)) for name, weak in zip(subject.labels, found.weak, strict=True)
     )
     return Trust(
         level="proven" if proven and not found.notes else found.level(),

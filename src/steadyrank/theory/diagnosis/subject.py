@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import coo_array, csr_array
 
 from steadyrank.matrices import Absent, Matrix, as_observations
@@ -40,7 +40,9 @@ class Subject(NamedTuple):
         return csr_array((np.ones(len(cols), bool), cols, indptr), shape)
 
 
-def of_solution(solution: Any, data: Any, absent: Absent) -> Subject:
+def of_solution(
+    solution: Any, data: Any, absent: Absent, labels: tuple[ArrayLike, ArrayLike] | None
+) -> Subject:
     if data is None:
         raise TypeError("a Solution is judged against its data: call trust(solution, data)")
     outliers = solution.sparse()
@@ -49,13 +51,14 @@ def of_solution(solution: Any, data: Any, absent: Absent) -> Subject:
     matrix = numeric_matrix(data, absent)
     if matrix.shape != solution.shape:
         raise ValueError(f"data has shape {matrix.shape}, but the solution has shape {solution.shape}")
+    rows, cols = map(np.arange, solution.shape) if labels is None else map(np.asarray, labels)
+    if (*rows.shape, *cols.shape) != solution.shape:
+        raise ValueError(f"labels must name each row and each column of the shape {solution.shape}")
     doubts = [] if solution.converged else [f"The solver stopped short, at a gap of {solution.gap:.2g}."]
-    return Subject(matrix, solution.U, solution.Vt.T, coo_array(outliers), (np.asarray, np.asarray), doubts)
+    return Subject(matrix, solution.U, solution.Vt.T, coo_array(outliers), (rows.take, cols.take), doubts)
 
 
-def of_model(model: Any, data: Any) -> Subject:
-    if data is not None:
-        raise TypeError("a Model holds its own data: call trust(model)")
+def of_model(model: Any) -> Subject:
     if model.fitted_rows is not None:
         raise ValueError("a model from fold_in has not fitted its columns; pass the model that fit returned")
     estimate, subspace, flagged = model.estimate, model.subspace, model.review().flagged

@@ -36,7 +36,7 @@ class Trust:
     groups: int
     """How many sets of rows and columns the clean cells connect."""
     weak_rows: NDArray
-    """The rows that the data does not vouch for: a model's labels, or a solution's positions."""
+    """The labels of the rows that the data does not vouch for."""
     weak_columns: NDArray
     overlap: float | None
     """||P_Omega P_T||, where Omega is the errors and the gaps. Below 1 is necessary, not sufficient."""
