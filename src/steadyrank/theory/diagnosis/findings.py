@@ -8,7 +8,7 @@ from steadyrank.theory.diagnosis.subject import Subject
 from steadyrank.theory.diagnosis.verdict import Level
 
 _OWN_COMPONENT = 0.95
-_NAMES_SHOWN = 3
+_NAMES_SHOWN, _LONGEST_NAME = 3, 60
 
 
 class Findings:
@@ -46,9 +46,8 @@ class Findings:
         ):
             if len(new := np.flatnonzero(found & ~weak)):
                 weak[new] = True
-                names = ", ".join(map(str, labels(new[:_NAMES_SHOWN]))) + (
-                    ", ..." if len(new) > _NAMES_SHOWN else ""
-                )
+                shown = [str(label)[:_LONGEST_NAME] for label in labels(new[:_NAMES_SHOWN])]
+                names = ", ".join([*shown, "..."] if len(new) > _NAMES_SHOWN else shown)
                 named.append(f"{noun} {names}" if len(new) == 1 else f"{len(new):,} {noun}s ({names})")
         if named:
             self.notes.append(f"{problem}: {' and '.join(named)}.")
