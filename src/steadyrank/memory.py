@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-_CGROUP_FILES = {  # by controller: the limit, the usage, and the line of memory.stat for cache that can be dropped
+_CGROUP_FILES = {  # by controller: the limit, the usage, and memory.stat's line for idle cache
     "": ("memory.max", "memory.current", "inactive_file"),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 }
@@ -21,7 +21,7 @@ def require_memory(n_bytes: float, what: str, alternative: str) -> None:
 
 
 def free_memory() -> int:
-    """The bytes that this process can still take: the machine's, or fewer under `ulimit` or in a container."""
+    """The bytes that this process can still take: fewer under `ulimit` or in a container."""
     return max(min([psutil.virtual_memory().available, *_under_rlimits(), *_under_cgroups()]), 0)
 
 

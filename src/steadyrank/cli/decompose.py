@@ -1,13 +1,16 @@
 """steadyrank decompose"""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
+from steadyrank.cli.cluster import Checkpoint, Scheduler, Workers, opened, write_partitions
 from steadyrank.cli.exact import FACTOR_FILES, High, Low, MaxIter, Tol, summarise, write_factors
 from steadyrank.cli.options import File, Json, Out, Reader, with_reader
 from steadyrank.cli.output import output_paths, progress_bar, show
+from steadyrank.cli.trust import FullCheck, verdict
 from steadyrank.progress import Step
 
 if TYPE_CHECKING:
@@ -46,6 +49,10 @@ def decompose(
     high: High = None,
     tol: Tol = 1e-3,
     max_iter: MaxIter = None,
+    full_check: FullCheck = False,
+    checkpoint: Checkpoint = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
@@ -62,6 +69,8 @@ def decompose(
     """
     import steadyrank as sr
 
+    if full_check and (scheduler or workers):
+        raise ValueError("--full-check works in one process, without --scheduler or --workers")
     function = getattr(sr, model.replace("-", "_"))
     settings = _settings(
         model,
@@ -74,18 +83,30 @@ def decompose(
         sparse_bound=sparse_bound,
         sparsity=sparsity,
     )
-    with progress_bar() as progress:
+    with progress_bar() as progress, ExitStack() as stack:
         progress(Step(f"reading {file.name}", 0))
-        source = read(file)
-        table = source.table()
+        source, table = stack.enter_context(opened(read, file, scheduler, workers))
         suffix = "npy" if table.frame is None and not source.long else "csv"
         names = [*FACTOR_FILES, f"sparse.{suffix}", *([] if source.long else [f"low_rank.{suffix}"])]
         paths = output_paths(out, names, file) if out else []
         solution = function(
-            table.matrix, **settings, bounds=(low, high), tol=tol, max_iter=max_iter, progress=progress
+            table.matrix,
+            **settings,
+            bounds=(low, high),
+            tol=tol,
+            max_iter=max_iter,
+            progress=progress,
+            checkpoint=checkpoint,
         )
         outliers = solution.sparse()
-        summary = summarise(solution, table) | {"outliers": int((outliers != 0).sum())}
+        if scheduler or workers:
+            outliers = outliers.persist()
+        count = len(outliers) if scheduler or workers else int((outliers != 0).sum())
+        summary = summarise(solution, table) | {"outliers": count}
+        if not (scheduler or workers):
+            summary |= verdict(
+                solution, source, table, sparse_penalty if model == "pcp" else None, full_check
+            )
         if paths:
             progress(Step("writing", 0))
             write_factors(solution, source, table, paths[: len(FACTOR_FILES)])
@@ -111,15 +132,26 @@ def _settings(model: str, function: Any, **options: Any) -> dict[str, Any]:
 def _write_parts(
     solution: "Solution", outliers: Any, source: "Source", table: "Table", paths: list[Path]
 ) -> None:
+    import numpy as np
     import polars as pl
 
+    from steadyrank.cluster import is_dask
     from steadyrank.files import write_array, write_table
 
+    def write_lines(cells: Any, path: Path) -> None:
+        rows, cols = (
+            np.asarray(at) + source.first_index
+            if labels.names is None
+            else labels.take(np.asarray(at)).tolist()
+            for labels, at in ((table.rows, cells.row), (table.cols, cells.col))
+        )
+        values = cells["value"].to_numpy() if is_dask(outliers) else cells.data
+        write_table(pl.DataFrame({"row": rows, "col": cols, "outlier": values}), path)
+
+    if is_dask(outliers):
+        return write_partitions(outliers, write_lines, paths[0])
     if source.long:
-        ids = [labels.take(at) for labels, at in ((table.rows, outliers.row), (table.cols, outliers.col))]
-        rows, cols = (side + source.first_index if table.frame is None else side.tolist() for side in ids)
-        write_table(pl.DataFrame({"row": rows, "col": cols, "outlier": outliers.data}), paths[0])
-        return
+        return write_lines(outliers, paths[0])
     for path, part in zip(paths, (outliers, solution.low_rank()), strict=True):
         if table.frame is None:
             write_array(part, path)

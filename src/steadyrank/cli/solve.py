@@ -1,9 +1,11 @@
 """steadyrank solve"""
 
+from contextlib import ExitStack
 from typing import Annotated, Literal
 
 from typer import Option
 
+from steadyrank.cli.cluster import Checkpoint, Scheduler, Workers, opened
 from steadyrank.cli.exact import FACTOR_FILES, High, Low, MaxIter, Tol, summarise, write_factors
 from steadyrank.cli.options import File, Json, Out, Reader, with_reader
 from steadyrank.cli.output import output_paths, progress_bar, show
@@ -35,6 +37,9 @@ def solve(
     ] = "auto",
     tol: Tol = 1e-3,
     max_iter: MaxIter = None,
+    checkpoint: Checkpoint = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
@@ -62,15 +67,17 @@ def solve(
             )
     if holdout is not None and not 0 < holdout < 1:
         raise ValueError(f"--holdout must be a share between 0 and 1, not {holdout}")
+    if holdout is not None and (scheduler or workers):
+        raise ValueError("--holdout does not work on a cluster; keep the test lines in a file of their own")
     make_loss = {"huber": sr.Huber, "absolute": sr.Absolute, "quantile": sr.Quantile, "squared": sr.Squared}[
         loss
     ]
     chosen_loss = make_loss(*(value for value in (kappa, level) if value is not None))
 
-    with progress_bar() as progress:
+    with progress_bar() as progress, ExitStack() as stack:
         progress(Step(f"reading {file.name}", 0))
-        source = read(file)
-        table, paths = source.table(), output_paths(out, FACTOR_FILES, file) if out else []
+        source, table = stack.enter_context(opened(read, file, scheduler, workers))
+        paths = output_paths(out, FACTOR_FILES, file) if out else []
         data, test = table.matrix, None
         if holdout is not None:
             seen = as_observations(data)
@@ -89,6 +96,7 @@ def solve(
             tol=tol,
             max_iter=max_iter,
             progress=progress,
+            checkpoint=checkpoint,
         )
         summary = summarise(solution, table)
         if test is not None:

@@ -1,4 +1,4 @@
-"""The client's side of a job: start a member on each worker, relay their posts, and start again after a loss."""
+"""The client's side of a job: start the members, relay their posts, and start again after a loss."""
 
 import pickle
 import secrets
@@ -74,7 +74,7 @@ def surviving(attempt: Callable[[], Result]) -> Result:
 def run_job(
     client: Client, shards: Shards, works: list[Work], receive: Callable[[Any], None]
 ) -> tuple[list[Outcome], list[Future]]:
-    """Each member's outcome without what it keeps, and futures of the whole outcomes, which stay on the workers."""
+    """Each member's outcome without what it keeps, and futures of the whole ones, which stay put."""
     job = Job(f"steadyrank-{secrets.token_hex(8)}", secrets.token_bytes(32), shards.edges, shards.by_columns)
     members, answers = list[Future](), list[Future]()
     client.set_metadata(job.name, {})

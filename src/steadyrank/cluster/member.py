@@ -16,7 +16,7 @@ from steadyrank.team import Traffic, working_in
 
 Post = Callable[[Any], None]
 Work = Callable[[Any, Post], tuple[Any, Any]]
-"""From a member's shard and a way to post to the client: what to send back, and what to keep on the worker."""
+"""From a member's shard and a way to post to the client: what to send back, and what to keep."""
 
 
 @dataclass(frozen=True)

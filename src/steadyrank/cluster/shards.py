@@ -11,6 +11,7 @@ from distributed import Client, Future
 from numpy.typing import NDArray
 
 from steadyrank.cluster.job import Shards, await_all, live_workers
+from steadyrank.kernels.sparse import sort_by_row
 from steadyrank.matrices import Matrix
 from steadyrank.observations import MAX_SIDE, Observations, as_indices, as_real, infinite_cell
 
@@ -76,7 +77,8 @@ def _join_chunks(
 def _share_triples(client: Client, frame: Any, weights: Any, workers: list[str]) -> Shards:
     if len(frame.columns) != 3:
         raise ValueError(
-            f"a Dask data frame must have just three columns, for row, column and value; it has {list(frame.columns)}"
+            "a Dask data frame must have just three columns, for row, column and value; "
+            f"it has {list(frame.columns)}"
         )
     if weights is not None:
         if not (is_dask_collection(weights) and hasattr(weights, "to_frame")):
@@ -96,7 +98,7 @@ def _share_triples(client: Client, frame: Any, weights: Any, workers: list[str])
     cuts = (np.searchsorted(counts, counts[-1] * np.arange(1, len(workers)) / len(workers)) + 1) * step
     edges = np.unique([0, *cuts.clip(max=length), length]).tolist()
     shards = Shards(shape, edges, workers[: len(edges) - 1], [])
-    split = client.map(_split, pieces, side=side, edges=edges)
+    split = client.map(_split, pieces, side=side, step=step, edges=edges)
     for index, (worker, (first, last)) in enumerate(zip(shards.workers, pairwise(edges), strict=True)):
         parts = client.map(_pick, split, index=index)
         own = (shape[0], last - first) if side else (last - first, shape[1])
@@ -118,7 +120,7 @@ def _compact(part: Any) -> list[NDArray]:
         if column.isna().any():
             raise ValueError(f"column {column.name!r} has a line with no index")
     rows, cols = (
-        as_indices(column.to_numpy(), MAX_SIDE, f"column {column.name!r}").astype(np.int32)
+        as_indices(column.to_numpy(), MAX_SIDE, f"column {column.name!r}").astype(np.int32, copy=False)
         for column in columns[:2]
     )
     values, *weights = (
@@ -138,12 +140,12 @@ def _histogram(piece: list[NDArray], side: int, step: int) -> NDArray:
     return np.bincount(piece[side][~np.isnan(piece[2])] // step, minlength=_BINS)
 
 
-def _split(piece: list[NDArray], side: int, edges: list[int]) -> list[list[NDArray]]:
-    owners = np.searchsorted(edges[1:], piece[side], side="right").astype(np.uint16)
-    owners[np.isnan(piece[2])] = len(edges)
-    order = np.argsort(owners, kind="stable")
-    starts = np.searchsorted(owners[order], np.arange(len(edges)))
-    parts = [[array[order[start:end]] for array in piece] for start, end in pairwise(starts)]
+def _split(piece: list[NDArray], side: int, step: int, edges: list[int]) -> list[list[NDArray]]:
+    owner_of_bin = np.searchsorted(edges[1:], step * np.arange(_BINS), side="right").astype(np.int32)
+    owners = owner_of_bin[piece[side] // step]
+    owners[np.isnan(piece[2])] = len(edges) - 1  # gaps go to nobody
+    starts, order = sort_by_row(owners, len(edges))
+    parts = [[array[order[start:end]] for array in piece] for start, end in pairwise(starts[:-1])]
     for part, first in zip(parts, edges, strict=False):
         part[side] -= first
     return parts

@@ -1,4 +1,4 @@
-"""What every exact call does first and last: take in the data, wherever it is, and warn of a gap above `tol`."""
+"""What every exact call does: take in the data, wherever it is, and warn of a gap above `tol`."""
 
 import inspect
 import warnings
@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 
 def exact_call(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """`function` receives `data` as a checked `Matrix`: the whole one, or on a cluster each worker's share."""
+    """`function` receives `data` as a checked `Matrix`: the whole one, or each worker's share."""
     signature = inspect.signature(function)
 
     @wraps(function)
@@ -42,6 +42,6 @@ def exact_call(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
 def _shortfall(solution: Any, options: dict[str, Any]) -> str:
     capped = solution.rank >= (options.get("max_rank") or float("inf"))
     return (
-        f"stopped after {solution.n_iter} iterations at a gap of {solution.gap:.2g}, above tol={options['tol']:g}; "
-        + ("raise max_rank or the penalty" if capped else "raise max_iter or tol")
+        f"stopped after {solution.n_iter} iterations at a gap of {solution.gap:.2g}, "
+        f"above tol={options['tol']:g}; raise {'max_rank or the penalty' if capped else 'max_iter or tol'}"
     )

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from hashlib import sha256
 from math import sqrt
 from numbers import Real
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -92,14 +93,15 @@ class Formulation:
     def identity(self, bounds: Bounds, penalties: Sequence[float | None]) -> str:
         """A digest of all that decides the optimum. Numbers are rounded, since sums depend on the team."""
         block = self.layout.block
-        facts = [self.layout.checksum(), block.height, block.shape[1], self.layout.transposed, self.max_rank]
-        costs = [(type(cost).__name__, *astuple(cost)) for cost in (self.loss.outliers, self.loss.noise)]  # type: ignore[call-overload]
-        terms = [*costs[0], *costs[1], *penalties, self.radius, self.count, *(require_bounds(bounds) or ())]
-        facts += [f"{term:.6g}" if isinstance(term, Real) else term for term in terms]
+        terms: list[Any] = [*penalties, self.radius, self.count, *(require_bounds(bounds) or ())]
+        for cost in (self.loss.outliers, self.loss.noise):
+            terms += [type(cost).__name__, *vars(cost).values()]
+        facts = [f"{term:.6g}" if isinstance(term, Real) else term for term in terms]
+        facts += [self.layout.checksum(), block.height, block.shape[1], self.layout.transposed, self.max_rank]
         return sha256(" ".join(map(str, facts)).encode()).hexdigest()
 
     def problem(self, bounds: Bounds, tol: float) -> tuple[Problem, float]:
-        """The problem in the solver's units, and the factor by which its slopes are smaller than the user's."""
+        """The problem in the solver's units, and how many times smaller its slopes are than the user's."""
         layout, unit, box = self.layout, self.layout.unit, require_bounds(bounds)
         if not require_positive(tol, "tol") < 1:
             raise ValueError(f"tol is a relative gap and must be below 1, not {tol}")

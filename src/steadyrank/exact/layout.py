@@ -98,11 +98,18 @@ def lay_out(
     return Layout(block, transposed, unit, scale / unit, from_array)
 
 
+def repeated_cell(seen: Observations) -> tuple[int, int] | None:
+    """A cell that this member holds twice, as it lies in the whole matrix."""
+    require_room_for_data(seen, len(seen), dense=False)  # the search takes about as much as a solve
+    cell = first_repeat(seen)
+    return cell and current_team().whole_cell(*cell)
+
+
 def has_repeats(matrix: Matrix) -> bool:
     """Whether any member holds a cell twice."""
     if not isinstance(matrix, Observations):
         return False
-    return bool(current_team().largest(float(first_repeat(matrix) is not None)))
+    return bool(current_team().largest(float(repeated_cell(matrix) is not None)))
 
 
 def _observed(array: NDArray) -> int:

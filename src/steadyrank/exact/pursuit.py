@@ -14,12 +14,12 @@ from steadyrank.blocks.base import Line
 from steadyrank.checkpoint import CheckpointPath
 from steadyrank.exact.entry import exact_call
 from steadyrank.exact.formulation import Bounds, Formulation
-from steadyrank.exact.layout import Layout, has_repeats, lay_out
+from steadyrank.exact.layout import Layout, has_repeats, lay_out, repeated_cell
 from steadyrank.exact.solution import Solution
 from steadyrank.losses.loss import Loss
 from steadyrank.losses.noise import BoundedNoise, NoiseCost, NormNoise, QuadraticNoise
 from steadyrank.losses.outliers import CellCost, LineCost, OutlierCost
-from steadyrank.matrices import Absent, Matrix, as_observations, cell_numbers, first_repeat
+from steadyrank.matrices import Absent, Matrix, as_observations, cell_numbers
 from steadyrank.observations import Observations
 from steadyrank.progress import Progress
 from steadyrank.team import current_team
@@ -178,11 +178,10 @@ def low_rank_plus_sparse(
 
 
 def _one_value_a_cell(matrix: Matrix) -> Layout:
-    if isinstance(matrix, Observations) and (cell := first_repeat(matrix := as_observations(matrix))):
-        cell = current_team().whole_cell(*cell)
+    if isinstance(matrix, Observations) and (cell := repeated_cell(matrix := as_observations(matrix))):
         raise ValueError(
-            f"row {cell[0]}, column {cell[1]} is observed more than once, and this model needs one value a cell; "
-            "solve and low_rank_plus_sparse take repeats"
+            f"row {cell[0]}, column {cell[1]} is observed more than once, and this model needs "
+            "one value a cell; solve and low_rank_plus_sparse take repeats"
         )
     return lay_out(matrix)
 

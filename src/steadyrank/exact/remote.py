@@ -1,4 +1,4 @@
-"""An exact call on a Dask cluster: every worker makes it on its own rows, and the client joins the factors."""
+"""An exact call on a Dask cluster: each worker makes it on its own rows, and the client joins them."""
 
 import copy
 from collections.abc import Callable

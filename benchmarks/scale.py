@@ -1,0 +1,173 @@
+"""One machine at the size of the Netflix ratings: time and peak memory, each case in its own process.
+
+python benchmarks/scale.py                                # huber at 10 and 100, cmfrec at 10, fit at 100
+python benchmarks/scale.py --case huber --millions 10
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import time
+
+import numpy as np
+
+import steadyrank as sr
+
+SHAPE, COUNT, RANK, NOISE = (480_189, 17_770), 100_000_000, 20, 0.3
+DEFAULT_CASES = [("huber", 10), ("huber", 100), ("cmfrec", 10), ("fit", 100)]
+KAPPA, PIECE = 1.0, 1_000_000
+
+
+class Planted:
+    """Rank 20 with unit variance, plus 0.3 times t3 noise. Both sides scale with the root of `count`.
+
+    Rows and columns have log-normal popularity, and no cell is seen twice.
+    """
+
+    def __init__(self, count, seed=0):
+        self.count, self.seed, rng = int(count), seed, np.random.default_rng(seed)
+        self.shape = tuple(round(side * (count / COUNT) ** 0.5) for side in SHAPE)
+        self.left, self.right = (rng.standard_normal((side, RANK), np.float32) for side in self.shape)
+        self.right /= RANK**0.5
+        self.activity, self.popularity = (
+            np.exp(spread * rng.standard_normal(side).clip(max=2.5))
+            for side, spread in zip(self.shape, (1.1, 1.4), strict=True)
+        )
+        self.ends = np.linspace(0, self.count, -(-self.count // PIECE) + 1).astype(int)
+        self.first_rows = np.linspace(0, self.shape[0], len(self.ends)).astype(int)
+
+    def piece(self, index):
+        """The triples of one range of rows, in random order."""
+        rng, width = np.random.default_rng([self.seed, index]), self.shape[1]
+        wanted, (first, last) = self.ends[index + 1] - self.ends[index], self.first_rows[index : index + 2]
+        cells = np.zeros(0, np.int64)
+        while (missing := wanted - len(cells)) > 0:
+            rows, cols = (
+                rng.choice(len(odds), int(1.5 * missing) + 10, p=odds / odds.sum())
+                for odds in (self.activity[first:last], self.popularity)
+            )
+            cells = np.sort(np.concatenate([cells, (rows + first) * width + cols]))
+            cells = cells[np.diff(cells, prepend=-1) > 0]
+        rows, cols = (side.astype(np.int32) for side in np.divmod(rng.permutation(cells)[:wanted], width))
+        return (
+            rows,
+            cols,
+            self.truth(rows, cols) + np.float32(NOISE) * rng.standard_t(3, wanted).astype(np.float32),
+        )
+
+    def pieces(self):
+        return map(self.piece, range(len(self.ends) - 1))
+
+    def observations(self):
+        arrays = [np.empty(self.count, dtype) for dtype in (np.int32, np.int32, np.float32)]
+        for start, piece in zip(self.ends, self.pieces(), strict=False):
+            for array, part in zip(arrays, piece, strict=True):
+                array[start : start + len(part)] = part
+        return sr.Observations(*arrays, self.shape)
+
+    def truth(self, rows, cols):
+        return np.einsum("ij,ij->i", self.left[rows], self.right[cols])
+
+    def error(self, predict):
+        """The RMSE from the planted matrix, on fresh cells that are as popular as the observed ones."""
+        rng = np.random.default_rng(self.seed + 1)
+        rows, cols = (
+            rng.choice(len(odds), 100_000, p=odds / odds.sum()) for odds in (self.activity, self.popularity)
+        )
+        return float(np.sqrt(np.mean((predict(rows, cols) - self.truth(rows, cols)) ** 2)))
+
+
+def penalty_for(seen, kappa=KAPPA):
+    """About the spectral norm of the loss's slopes at the planted matrix."""
+    spread = (NOISE * np.random.default_rng(0).standard_t(3, 100_000)).clip(-kappa, kappa).std()
+    busiest = [np.bincount(side[::10]).max() * 10 for side in (seen.rows, seen.cols)]
+    return 2 * float(spread * np.sqrt(busiest).sum()) / len(seen)
+
+
+def timed(call):
+    started = time.perf_counter()
+    return call(), time.perf_counter() - started
+
+
+def huber(problem, seen):
+    solution, seconds = timed(lambda: sr.solve(seen, sr.Huber(KAPPA), penalty_for(seen), solver="factored"))
+    notes = f"gap {solution.gap:.1e}, {solution.n_iter} iterations"
+    return seconds, solution.rank, problem.error(solution.predict), notes
+
+
+def fit(problem, seen):
+    model, seconds = timed(lambda: sr.fit(seen))
+    return seconds, model.rank, problem.error(model.predict), ""
+
+
+def cmfrec(problem, seen):
+    """Our time on the squared loss, and cmfrec's to the same objective when it is told the rank."""
+    import scipy.sparse
+    from cmfrec import CMF
+
+    penalty = penalty_for(seen, kappa=np.inf)
+    solution, seconds = timed(lambda: sr.solve(seen, sr.Squared(), penalty, solver="factored"))
+    matrix = scipy.sparse.coo_matrix((seen.values, (seen.rows, seen.cols)), seen.shape)
+    plain = {"center": False, "user_bias": False, "item_bias": False, "precompute_for_predictions": False}
+    for sweeps in (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64):
+        peer = CMF(
+            solution.rank, penalty * len(seen) / 2, niter=sweeps, verbose=False, finalize_chol=False, **plain
+        )
+        _, peer_seconds = timed(lambda peer=peer: peer.fit(matrix))
+        excess = (
+            _objective(seen, peer.A_.astype(float), peer.B_.astype(float), penalty) / solution.objective - 1
+        )
+        if excess <= 0:
+            break
+    notes = f"cmfrec: {peer_seconds:.1f} s ({peer_seconds / seconds:.1f}x), {sweeps} sweeps"
+    notes += f", objective {excess:+.1e} from ours"
+    return seconds, solution.rank, problem.error(solution.predict), notes
+
+
+def _objective(seen, left, right, penalty):
+    squares = 0.0
+    for start in range(0, len(seen), PIECE):
+        rows, cols, values = (array[start : start + PIECE] for array in (seen.rows, seen.cols, seen.values))
+        squares += np.square(values - np.einsum("ij,ij->i", left[rows], right[cols])).sum()
+    core = np.linalg.qr(left, mode="r") @ np.linalg.qr(right, mode="r").T
+    return squares / len(seen) + penalty * np.linalg.norm(core, "nuc")
+
+
+CASES = {"huber": huber, "cmfrec": cmfrec, "fit": fit}
+
+
+def measure(case, millions):
+    small = Planted(200_000)
+    (huber if case == "cmfrec" else CASES[case])(small, small.observations())  # loads the compiled kernels
+    problem = Planted(millions * 1e6)
+    seconds, rank, error, notes = CASES[case](problem, problem.observations())
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    shape = f"{problem.shape[0]:,} x {problem.shape[1]:,}"
+    figures = [f"{seconds:.1f}", f"{seconds / millions:.2f}", f"{peak / 1e9:.2f}", rank, f"{error:.3f}"]
+    return [case, f"{millions:g}", shape, *figures, notes]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--data", help="unused: the problems are generated")
+    parser.add_argument("--case", choices=CASES)
+    parser.add_argument("--millions", type=float, help="of observations")
+    parser.add_argument("--here", action="store_true", help="run one case in this process and print JSON")
+    options = parser.parse_args()
+    if options.here:
+        return print(json.dumps(measure(options.case, options.millions)))
+    cases = {
+        (case, options.millions or size): None for case, size in DEFAULT_CASES if options.case in (None, case)
+    }
+    print("| Case | Millions | Shape | Seconds | Seconds a million | Peak RSS, GB | Rank | RMSE | Notes |")
+    print("|---" * 9 + "|")
+    for case, millions in cases:
+        command = [sys.executable, __file__, "--here", "--case", case, "--millions", str(millions)]
+        cells = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""Where a command's data lives: in this process, or on the workers of a Dask cluster."""
+
+import logging
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from steadyrank.cli.options import Reader
+
+if TYPE_CHECKING:
+    from steadyrank.files import Source
+    from steadyrank.files.parquet import Columns, Ids, Piece, Triples
+    from steadyrank.tables import Table
+
+Scheduler = Annotated[
+    str | None,
+    Option(
+        metavar="ADDRESS",
+        help="Solve on this Dask cluster. FILE is Parquet triples that its workers can read.",
+    ),
+]
+Workers = Annotated[int | None, Option(metavar="N", min=1, help="Solve on a local cluster of N processes.")]
+Checkpoint = Annotated[
+    Path | None, Option(metavar="FILE", help="Save the run here as it goes; the same command resumes it.")
+]
+
+
+@contextmanager
+def opened(
+    read: Reader, file: Path, scheduler: str | None, workers: int | None
+) -> Iterator[tuple["Source", "Table"]]:
+    """The file and its labelled matrix. On a cluster that is a Dask frame, alive within the block."""
+    from steadyrank.files.parquet import open_triples
+
+    if scheduler and workers:
+        raise ValueError("give --scheduler or --workers, not both")
+    triples = open_triples(file, **read.keywords)
+    if triples is None and (scheduler or workers or file.is_dir()):
+        file.stat()
+        raise ValueError("a folder or a cluster needs Parquet triples, and --long")
+    if triples is None:
+        source = read(file)
+        yield source, source.table()
+    elif scheduler or workers:
+        with _connected(scheduler, workers or 0) as client:
+            yield triples.head, _on_workers(client, triples)
+    else:
+        yield triples.head, triples.read()
+
+
+def write_partitions(frame: Any, write: Callable[[Any, Path], None], path: Path) -> None:
+    """One CSV file from a Dask frame, holding a partition at a time. `write` makes each a file with a header."""
+    from steadyrank.atomic import atomic_path
+
+    with atomic_path(path) as whole, whole.open("wb") as out, TemporaryDirectory(dir=whole.parent) as folder:
+        for index in range(frame.npartitions):
+            write(frame.partitions[index].compute(), part := Path(folder, "part.csv"))
+            with part.open("rb") as lines:
+                if index:
+                    lines.readline()
+                shutil.copyfileobj(lines, out)
+
+
+@contextmanager
+def _connected(scheduler: str | None, workers: int) -> Iterator[Any]:
+    if not find_spec("distributed"):
+        raise ImportError("a cluster needs Dask; install steadyrank[dask]")
+    from distributed import Client, LocalCluster
+
+    from steadyrank.kernels.threads import thread_count
+
+    with ExitStack() as stack:
+        cluster = scheduler or stack.enter_context(
+            LocalCluster(
+                n_workers=workers,
+                threads_per_worker=max(thread_count() // workers, 1),
+                host="127.0.0.1",
+                dashboard_address=None,
+                memory_limit=None,
+                silence_logs=logging.CRITICAL,
+            )
+        )
+        yield stack.enter_context(Client(cluster))
+
+
+def _on_workers(client: Any, triples: "Triples") -> "Table":
+    import dask
+    import dask.dataframe as dd
+
+    from steadyrank.cluster.job import await_all
+    from steadyrank.files.parquet import merged
+
+    columns = triples.columns
+    ids = client.submit(merged, client.map(columns.ids, triples.pieces))
+    await_all(client, [ids])
+    parts = [dask.delayed(_coded)(columns, piece, ids) for piece in triples.pieces]
+    frame = dd.from_delayed(parts, meta={"row": "int32", "col": "int32", "value": columns.dtype})
+    return triples.labelled(frame, ids.result())
+
+
+def _coded(columns: "Columns", piece: "Piece", ids: "Ids") -> Any:
+    import pandas as pd
+
+    return pd.DataFrame(dict(zip(("row", "col", "value"), columns.coded(piece, ids), strict=True)))
