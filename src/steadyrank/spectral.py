@@ -73,20 +73,34 @@ def factor_svd(left: NDArray, right: NDArray, total: Total) -> Factors:
     """The SVD of `left @ right.T`, without forming it."""
     left_gram, right_gram = total(left.T @ left), right.T @ right
     to_left, to_right = whitener(left_gram), whitener(right_gram)
-    rotate_left, values, rotate_right = svd((to_left.T @ left_gram) @ (right_gram @ to_right))
-    rank = np.count_nonzero(values > 1e-14 * values.max(initial=0))
-    return Factors(
-        left @ (to_left @ rotate_left[:, :rank]).astype(left.dtype),
-        values[:rank],
-        right @ (to_right @ rotate_right[:rank].T).astype(right.dtype),
-    )
+    small = _rotated(to_left, (to_left.T @ left_gram) @ (right_gram @ to_right), to_right)
+    return Factors(left @ small.left.astype(left.dtype), small.values, right @ small.right.astype(right.dtype))
 
 
 def add_constant(factors: Factors, scale: float, shift: float, total: Total) -> Factors:
     """`scale` times the matrix, plus `shift` in every cell."""
     if not shift:
         return factors._replace(values=scale * factors.values).truncated(factors.rank if scale else 0)
-    left = np.column_stack([scale * factors.scaled_left(), np.full(len(factors.left), shift)])
-    factors = factor_svd(left, np.column_stack([factors.right, np.ones(len(factors.right))]), total)
-    # The constant may lie almost within the old span, and then one pass leaves the bases a little skew.
-    return factor_svd(factors.scaled_left(), factors.right, total)
+    (left, in_left), (right, in_right) = _with_ones(factors.left, total), _with_ones(factors.right, unshared)
+    core = shift * np.outer(in_left, in_right)
+    core[range(factors.rank), range(factors.rank)] += scale * factors.values
+    return _rotated(left, core, right)
+
+
+def _with_ones(basis: NDArray, total: Total) -> tuple[NDArray, NDArray]:
+    """An orthonormal basis extended to span the vector of ones, and that vector's coordinates in it."""
+    rest, coordinates = np.ones(len(basis)), np.zeros(basis.shape[1])
+    for _ in range(3):  # it may lie almost within the span, and then one pass leaves mostly rounding
+        along = total(basis.T @ rest)
+        rest, coordinates = rest - basis @ along, coordinates + along
+    length = float(np.sqrt(total(rest @ rest)))
+    if length <= 1e-15 * np.linalg.norm(coordinates):
+        return basis, coordinates
+    return np.column_stack([basis, rest / length]), np.append(coordinates, length)
+
+
+def _rotated(left: NDArray, core: NDArray, right: NDArray) -> Factors:
+    """`left @ core @ right.T` with the core made diagonal: an SVD, if `left` and `right` are orthonormal."""
+    rotate_left, values, rotate_right = svd(core)
+    rank = np.count_nonzero(values > 1e-15 * values.max(initial=0))
+    return Factors(left @ rotate_left[:, :rank], values[:rank], right @ rotate_right[:rank].T)

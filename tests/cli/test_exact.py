@@ -33,10 +33,11 @@ def test_solve_tests_on_a_holdout_of_a_movielens_file(cli):
     assert summary["rank"] == 1 and summary["test_mse"] < 1e-6
 
 
+@pytest.mark.filterwarnings("default")
 def test_stopping_short_warns_in_one_line(cli):
     np.save("in.npy", spiked())
-    with pytest.warns(sr.ConvergenceWarning):
-        assert not cli("decompose", "in.npy", "--max-iter", 1, "--json").json["converged"]
+    run = cli("decompose", "in.npy", "--max-iter", 1, "--json")
+    assert not run.json["converged"] and run.err.startswith("warning: stopped") and run.err.count("\n") == 1
 
 
 @pytest.mark.parametrize(

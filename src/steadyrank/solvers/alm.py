@@ -126,7 +126,7 @@ class _Solver:
         problem, block, rank = self.problem, self.block, len(self.values)
         # A smooth loss forgives the twin's distance to first order. The box charges for its worst cell.
         slack = (0.2 if problem.loss.fixed_softness else 1.0) * loss.slack + 5 * box.slack
-        self.primal_error = slack / (self.values.sum() + loss.cost + 1e-300)
+        self.primal_error = slack / (float(self.values.sum()) + loss.cost + slack + 1e-300)
         self.dual_error = sqrt((loss.moved + box.moved) / max(rank, 1)) / self.step
         estimate = self.primal_error + 1.5 * self.dual_error
         self.refinement.update(self.values, loss.inliers, loss.inlier_misfit, estimate)
@@ -157,7 +157,7 @@ class _Solver:
         # The usual ever-falling step ends at a feasible point that is not optimal. This one keeps the
         # two errors level, and changes less and less, as ADMM's convergence needs.
         self.iteration += 1
-        imbalance = self.refinement.urgency() * (self.primal_error + 1e-300) / (self.dual_error + 1e-300)
+        imbalance = self.refinement.urgency() * (self.primal_error + 1e-30) / (self.dual_error + 1e-30)
         factor = 1.0 if 1 / 1.5 < imbalance < 1.5 else min(max(imbalance**-0.5, 1 / _FASTEST_FALL), _FASTEST_RISE)
         self.softness += self.next_step - self.step
         self.step, self.next_step = self.next_step, self.next_step * factor ** min(100 / self.iteration, 1)

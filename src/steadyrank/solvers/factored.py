@@ -63,7 +63,10 @@ class _Solver:
         crowded = new.rank == self.n_probes and old.rank + new.rank < problem.rank_limit
         if problem.radius is None:
             # Admit only what the probe has seen. At the true penalty at once, the rank would overshoot.
-            self.penalty = max(1.0, min(self.penalty, float(new.values[-1]))) if crowded else 1.0
+            seen = max(float(new.values[-1]) * crowded, float(new.values[0]) / 20) if new.rank else 0.0
+            seen = max(seen, self.penalty / 5 if self.penalty < np.inf else 0.0)
+            capped = problem.max_rank is not None and old.rank + new.rank >= problem.max_rank
+            self.penalty = 1.0 if capped else max(1.0, min(self.penalty, seen))
         on_the_way = problem.radius is None and self.penalty > 1
         image, pull = self.step_within(np.hstack([old.left, new.left]), np.hstack([old.right, new.right]), 1 if on_the_way else T["CORE"])
         self.growing = crowded and self.factors.rank - old.rank >= 0.8 * new.rank

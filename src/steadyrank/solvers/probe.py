@@ -1,21 +1,20 @@
 """Find the gradient's leading singular directions outside the span of the current matrix."""
 
-from math import acosh
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.blocks.base import Block
 from steadyrank.dual import Dual
-from steadyrank.spectral import Factors, orthonormal, whitener
+from steadyrank.spectral import Factors, Total, orthonormal, unshared, whitener
 
-import os
-_MAX_DEGREE = int(os.environ.get("DEG", 8))
-_MAX_GAIN = 300.0  # beyond this, single precision loses the weaker directions
+_MAX_DEGREE = 8
+_MAX_GAIN = 100.0  # beyond this, single precision loses the weaker directions
 
 
 class Probe:
-    """Subspace iteration that starts from the last call's vectors.
+    """Subspace iteration that starts from `vectors`, and looks for singular values above `cutoff`.
 
     Near the optimum many singular values crowd just under the penalty, and plain power steps would
     take hundreds of products to tell them apart. A Chebyshev filter takes a few.
@@ -27,36 +26,49 @@ class Probe:
         self.cutoff = 0.0
 
     def directions(self, dual: Dual, factors: Factors, size: int) -> Factors:
-        """About `size` directions: orthonormal bases beside those of `factors`, and their singular values."""
+        """Up to `size` directions: orthonormal bases beside those of `factors`, and their singular values."""
         (left, _, right), total = factors, self.block.total
         size = min(size, min(self.block.height, len(right)) - factors.rank)
 
-        def beside_left(matrix: NDArray) -> NDArray:
-            return matrix - left @ total(left.T @ matrix)
-
-        def beside_right(matrix: NDArray) -> NDArray:
-            return matrix - right @ (right.T @ matrix)
-
         def squared(matrix: NDArray) -> NDArray:
-            return beside_right(dual.transposed_times(dual.times(matrix)))
+            return _beside(right, dual.transposed_times(dual.times(matrix)), unshared)
 
-        fresh = self.rng.standard_normal((len(right), size), right.dtype) * len(right) ** -0.5
+        start = self.rng.standard_normal((len(right), size), right.dtype) * len(right) ** -0.5
         known = min(size, self.vectors.shape[1])
-        fresh[:, :known] = self.vectors[:, :known] + 0.2 * fresh[:, :known]
-        previous = beside_right(fresh)
-        current = squared(previous)
-        top = float(np.max(np.linalg.norm(current, axis=0) / (np.linalg.norm(previous, axis=0) + 1e-30), initial=1e-30))
-        if self.cutoff:
-            edge = min(self.cutoff**2, 0.95 * top)
-            degree = min(int(acosh(_MAX_GAIN) / acosh(2 * max(top, 1.1 * edge) / edge - 1)), _MAX_DEGREE)
-            current = 2 / edge * current - previous
-            for _ in range(degree - 1):
-                previous, current = current, 4 / edge * squared(current) - 2 * current - previous
-        else:
-            current = squared(orthonormal(current / top)) / top
-        new_left = orthonormal(beside_left(dual.times(orthonormal(beside_right(current)))), total)
-        new_left = orthonormal(beside_left(new_left), total)
-        image = beside_right(dual.transposed_times(new_left))
-        gram = image.T @ image
-        new_right = orthonormal(beside_right(image @ whitener(gram).astype(image.dtype)))
-        return Factors(new_left, np.sqrt(np.linalg.eigvalsh(gram)[::-1].clip(0), dtype=float), new_right)
+        start[:, :known] = self.vectors[:, :known] + 0.2 * start[:, :known]
+        filtered = orthonormal(self._filtered(squared, _beside(right, start, unshared)))
+        new_left = _extension(left, _beside(left, dual.times(filtered), total), total)
+        image = _beside(right, dual.transposed_times(new_left), unshared)
+        values = np.sqrt(np.linalg.eigvalsh(image.T @ image)[::-1].clip(0), dtype=float)
+        return Factors(new_left, values, _extension(right, image, unshared))
+
+    def _filtered(self, operator: Callable[[NDArray], NDArray], start: NDArray) -> NDArray:
+        """Amplify what lies above the cutoff, until the weaker directions are in danger of being lost."""
+        image = operator(start)
+        sizes = [np.square(matrix, dtype=float).sum(axis=0) for matrix in (image, start)]
+        top = float(np.sqrt(np.max(sizes[0] / (sizes[1] + 1e-20), initial=0)))
+        if top < 1e-20:
+            return start
+        if self.cutoff**2 < top / _MAX_GAIN:
+            return operator(orthonormal(image / top)) / top
+        edge = min(self.cutoff**2, 0.95 * top)
+        previous, current = start, 2 / edge * image - start
+        for _ in range(_MAX_DEGREE - 1):
+            if np.vdot(current, current) > _MAX_GAIN**2:
+                break
+            previous, current = current, 4 / edge * operator(current) - 2 * current - previous
+        return current
+
+
+def _beside(basis: NDArray, matrix: NDArray, total: Total) -> NDArray:
+    return matrix - basis @ total(basis.T @ matrix)
+
+
+def _extension(basis: NDArray, matrix: NDArray, total: Total) -> NDArray:
+    """An orthonormal basis of `matrix`, which is orthogonal to `basis` but for rounding."""
+    matrix = _beside(basis, orthonormal(matrix, total), total)
+    gram = total(matrix.T @ matrix)
+    if np.trace(gram) > len(gram) - 0.5:
+        return matrix @ whitener(gram).astype(matrix.dtype)
+    values, vectors = np.linalg.eigh(gram)  # some directions were only rounding, and lay within `basis`
+    return matrix @ (vectors[:, values > 0.25] / np.sqrt(values[values > 0.25]))
