@@ -205,5 +205,5 @@ def test_a_large_sparse_model_never_goes_dense(monkeypatch):
     tracemalloc.stop()
     assert peak < 8 * 8000**2 / 3
     monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"available": 1e8}))
-    with pytest.raises(MemoryError, match=r"8,000 x 8,000 cells needs 0\.6 GB.*predict"):
+    with pytest.raises(MemoryError, match=r"8,000 x 8,000 cells needs 614 MB.*predict"):
         model.impute()

@@ -37,6 +37,8 @@ class Typical:
         spreads = np.maximum(
             1.4826 * np.median(np.abs(parts - medians), axis=0), _LEAST_SPREAD * medians.clip(1)
         )
+        # Factors often come in clusters, and those outside the core are not all strange.
+        spreads[1] = max(spreads[1], (np.quantile(parts[:, 1], 0.9) - medians[1]) / 1.2816)
         return replace(unscaled, medians=medians, spreads=spreads)
 
     def scores(
