@@ -32,7 +32,12 @@ def timed(call, repeats=1):
 
 
 def line(*cells):
-    print("|", " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+    print(
+        "|",
+        " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells),
+        "|",
+        flush=True,
+    )
 
 
 def header(*names):
@@ -48,7 +53,10 @@ def movielens(folder, name, seed, n_train=None):
     else:
         table, share = np.loadtxt(folder / "ml-1m/ratings.csv.gz", delimiter=",", skiprows=1), 0.9
     ratings = sr.Observations(table[:, 0] - 1, table[:, 1] - 1, table[:, 2])
-    order, n_train = np.random.default_rng(seed).permutation(len(ratings)), n_train or int(share * len(ratings))
+    order, n_train = (
+        np.random.default_rng(seed).permutation(len(ratings)),
+        n_train or int(share * len(ratings)),
+    )
     return ratings.take(order[:n_train]), ratings.take(order[n_train:])
 
 
@@ -66,7 +74,9 @@ def cmfrec_to_reach(objective, seen, penalty, rank, repeats=1):
     from cmfrec import CMF
 
     matrix = scipy.sparse.coo_matrix((seen.values, (seen.rows, seen.cols)), seen.shape)
-    plain = dict.fromkeys(["user_bias", "item_bias", "center", "finalize_chol", "precompute_for_predictions"], False)
+    plain = dict.fromkeys(
+        ["user_bias", "item_bias", "center", "finalize_chol", "precompute_for_predictions"], False
+    )
     for sweeps in (4, 6, 8, 10, 12, 15, 17, 20, 23, 26, 30, 40, 60, 100):
         peer = CMF(k=rank + 5, lambda_=len(seen) * penalty / 2, niter=sweeps, verbose=False, **plain)
         seconds, _ = timed(lambda peer=peer: peer.fit(matrix), repeats)

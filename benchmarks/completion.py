@@ -27,7 +27,9 @@ def problems(folder, seed):
 
 
 def cmfrec(folder, seed):
-    header("MovieLens", "rank", "squared, s", "cmfrec, s", "speed-up", "Huber / squared", "absolute / squared")
+    header(
+        "MovieLens", "rank", "squared, s", "cmfrec, s", "speed-up", "Huber / squared", "absolute / squared"
+    )
     for name, seen, penalty, best, ours in problems(folder, seed):
         huber, _ = timed(lambda: sr.solve(seen, sr.Huber(1.345), penalty), 5)
         absolute, _ = timed(lambda: sr.solve(seen, sr.Absolute(), 0.55 * penalty), 3)
@@ -62,7 +64,10 @@ def cvxpy(folder, seed):
     header("80 x 80, 4,000 observations", "s", "CVXPY (SCS), s", "speed-up", "objective over CVXPY's")
     seen = sr.datasets.make_sampled((80, 80), 4000, noise="t3", seed=seed).data
     penalty = np.sqrt(np.log(160) / (4000 * 80))
-    for name, loss, rho in (("Huber", sr.Huber(1.345), lambda x: cp.huber(x, 1.345)), ("absolute", sr.Absolute(), cp.abs)):
+    for name, loss, rho in (
+        ("Huber", sr.Huber(1.345), lambda x: cp.huber(x, 1.345)),
+        ("absolute", sr.Absolute(), cp.abs),
+    ):
         ours, solution = timed(lambda: sr.solve(seen, loss, penalty, bounds=(-10, 10)), 10)
         B = cp.Variable(seen.shape)
         objective = cp.mean(rho(seen.values - B[seen.rows, seen.cols])) + penalty * cp.normNuc(B)

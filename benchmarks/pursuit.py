@@ -22,21 +22,31 @@ def escalator(folder):
 
 
 def objective(data, low_rank):
-    return np.linalg.svd(low_rank, compute_uv=False).sum() + np.abs(data - low_rank).sum() / np.sqrt(max(data.shape))
+    return np.linalg.svd(low_rank, compute_uv=False).sum() + np.abs(data - low_rank).sum() / np.sqrt(
+        max(data.shape)
+    )
 
 
 def pyrpca(folder, seed):
     from pyrpca import rpca_pcp_ialm
 
     header("matrix", "pcp, s", "pyrpca, s", "speed-up", "our objective over theirs")
-    for name, data in (("planted 1000 x 1000, rank 50", sum(planted((1000, 1000), 50, 0.05, seed))), ("escalator", escalator(folder))):
+    for name, data in (
+        ("planted 1000 x 1000, rank 50", sum(planted((1000, 1000), 50, 0.05, seed))),
+        ("escalator", escalator(folder)),
+    ):
         ours, solution = timed(lambda: sr.pcp(data), 3)
         theirs, (peer, _) = timed(lambda: rpca_pcp_ialm(data, max(data.shape) ** -0.5, verbose=False))
         line(name, ours, theirs, theirs / ours, f"{solution.objective / objective(data, peer) - 1:+.0e}")
 
 
 def memory(folder, seed):
-    header("planted 4000 x 4000, rank 5, 10% errors", "s", "in copies of the matrix", "peak memory with the input / input")
+    header(
+        "planted 4000 x 4000, rank 5, 10% errors",
+        "s",
+        "in copies of the matrix",
+        "peak memory with the input / input",
+    )
     for dtype in (np.float64, np.float32):
         data = sum(planted((4000, 4000), 5, 0.1, seed)).astype(dtype)
         other = data.copy()
@@ -50,15 +60,35 @@ def memory(folder, seed):
 
 def family(folder, seed):
     header("time over pcp's", "pcp, s", "stable_pcp", "sqrt_pcp", "outlier_pursuit")
-    exact, noise = sum(planted((1000, 1000), 50, 0.05, seed)), np.random.default_rng(seed).standard_normal((1000, 1000))
-    for name, data, sigma in (("planted", exact, 1e-6), ("planted with noise", exact + 1e-3 * noise, 1e-3), ("escalator", escalator(folder), 3.0)):
+    exact, noise = (
+        sum(planted((1000, 1000), 50, 0.05, seed)),
+        np.random.default_rng(seed).standard_normal((1000, 1000)),
+    )
+    for name, data, sigma in (
+        ("planted", exact, 1e-6),
+        ("planted with noise", exact + 1e-3 * noise, 1e-3),
+        ("escalator", escalator(folder), 3.0),
+    ):
         base, _ = timed(lambda: sr.pcp(data), 3)
-        others = (lambda: sr.stable_pcp(data, sigma * np.sqrt(data.size)), lambda: sr.sqrt_pcp(data), lambda: sr.outlier_pursuit(data))
+        others = (
+            lambda: sr.stable_pcp(data, sigma * np.sqrt(data.size)),
+            lambda: sr.sqrt_pcp(data),
+            lambda: sr.outlier_pursuit(data),
+        )
         line(name, base, *(timed(other, 2)[0] / base for other in others))
 
 
 def recovery(folder, seed):
-    header("n", "rank", "errors", "rank found", "cells with the wrong support", "relative error of L", "iterations", "s")
+    header(
+        "n",
+        "rank",
+        "errors",
+        "rank found",
+        "cells with the wrong support",
+        "relative error of L",
+        "iterations",
+        "s",
+    )
     for share in (0.05, 0.1):
         for n in (500, 1000, 2000, 3000):
             truth, errors = planted((n, n), n // 20, share, seed)

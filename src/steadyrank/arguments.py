@@ -24,7 +24,10 @@ def require_bounds(bounds: Any) -> tuple[float, float] | None:
     if bounds is None:
         return None
     try:
-        low, high = (open_side if side is None else float(side) for side, open_side in zip(bounds, (-inf, inf), strict=True))
+        low, high = (
+            open_side if side is None else float(side)
+            for side, open_side in zip(bounds, (-inf, inf), strict=True)
+        )
     except (TypeError, ValueError):
         raise ValueError(f"bounds must be (low, high), each a number or None, not {bounds!r}") from None
     if not low <= high or low == inf or high == -inf:

@@ -48,7 +48,9 @@ def move_inside(factors: Factors, bounds: tuple[float, float], block: Block) -> 
     return add_constant(factors, scale, shift, block.total)
 
 
-def _scan(factors: Factors, safe: float, function: Callable[[NDArray, NDArray, NDArray], Result]) -> list[Result]:
+def _scan(
+    factors: Factors, safe: float, function: Callable[[NDArray, NDArray, NDArray], Result]
+) -> list[Result]:
     """`function` of slabs of the matrix, leaving out rows and columns that provably stay within +-`safe`."""
     root = np.sqrt(factors.values).astype(factors.left.dtype)
     left, right = factors.left * root, factors.right * root

@@ -27,6 +27,13 @@ RADIUS_FLOOR = 1e-3
 """With a radius the optimum can be 0, so the divisor is at least this share of the loss at B = 0."""
 
 
+class Support(NamedTuple):
+    """Where a loss leaves no room for noise: which residuals are outliers, and not the solver's own error."""
+
+    candidates: NDArray
+    resolution: float
+
+
 class Certificate(NamedTuple):
     factors: Factors
     objective: float
@@ -34,8 +41,7 @@ class Certificate(NamedTuple):
     proven: bool
     """False if `gap` is only an estimate, known to be above the tolerance."""
     softness: float
-    resolution: float = 0.0
-    """Residuals within the noise part at this softness cannot be told from the solver's own error."""
+    support: Support | None = None
 
 
 class _Sums(NamedTuple):
@@ -59,11 +65,15 @@ def certify(problem: Problem, state: State, insist: bool) -> Certificate:
     divisor = tamed
     if problem.radius is not None:
         at_zero, _ = _sums(problem, Factors.zero(problem.block.shape), dual_cells, state.softness)
-        divisor = max(tamed, RADIUS_FLOOR * (problem.loss.noise.value(at_zero.noise_energy) + at_zero.tamed_cost))
+        divisor = max(
+            tamed, RADIUS_FLOOR * (problem.loss.noise.value(at_zero.noise_energy) + at_zero.tamed_cost)
+        )
     if divisor == 0:
         return Certificate(factors, 0.0, 0.0, True, softness)
 
-    overshoot, outlier_conjugate = problem.loss.outliers.conjugate(problem.block, lambda piece: dual_cells[piece.index])
+    overshoot, outlier_conjugate = problem.loss.outliers.conjugate(
+        problem.block, lambda piece: dual_cells[piece.index]
+    )
     noise_overshoot, noise_conjugate, quadratic = problem.loss.noise.conjugate(sums.dual_energy)
     linear = sums.tamed_product + state.dual.box_value - outlier_conjugate - noise_conjugate
 
@@ -86,26 +96,29 @@ def certify(problem: Problem, state: State, insist: bool) -> Certificate:
         norm, proven = norm_bound(state.dual, wanted, margin, insist)
     gap = float(gap_given(norm))
     final = insist or (proven and gap <= problem.tol)
-    resolution = _resolution(problem, factors, dual_cells, softness) if final else 0.0
-    return Certificate(factors, float(tamed + sums.far_cost), gap, proven, softness, resolution)
+    support = _support(problem, state, softness) if final else None
+    return Certificate(factors, float(tamed + sums.far_cost), gap, proven, softness, support)
 
 
 def fields(block: Block, factors: Factors) -> tuple[Field, Field]:
     """The matrix's entries and its residual, in double precision."""
-    left, right = (block.prepare(factor, np.dtype(float)) for factor in (factors.scaled_left(), factors.right))
-    return lambda piece: piece.sample(left, right), lambda piece: block.residual(piece, piece.sample(left, right))
+    left, right = (
+        block.prepare(factor, np.dtype(float)) for factor in (factors.scaled_left(), factors.right)
+    )
+    return lambda piece: piece.sample(left, right), lambda piece: block.residual(
+        piece, piece.sample(left, right)
+    )
 
 
-def _resolution(problem: Problem, factors: Factors, dual_cells: NDArray, softness: float) -> float:
-    if problem.loss.fixed_softness:
-        return 0.0
-    _, residual = fields(problem.block, factors)
-
-    def misfit(piece: Piece) -> NDArray:
-        return residual(piece) - softness * dual_cells[piece.index] if softness else residual(piece)
-
-    reach = problem.loss.outliers.inlier_reach(problem.block, misfit, lambda piece: dual_cells[piece.index])
-    return max(2 * reach, 1e-10 * problem.natural_softness())
+def _support(problem: Problem, state: State, softness: float) -> Support | None:
+    block, dual_cells = problem.block, state.dual.terms[0][1]
+    resolution = min(max(20 * state.misfit, 1e-10 * problem.scale), 1e-4 * problem.scale)
+    if problem.loss.fixed_softness or softness * problem.loss.outliers.cell_price(block) > resolution:
+        return None
+    at_full_price = problem.loss.outliers.at_full_price(block, lambda piece: dual_cells[piece.index])
+    candidates = np.empty_like(dual_cells, bool)
+    block.map(lambda piece: np.copyto(candidates[piece.index], at_full_price(piece)))
+    return Support(candidates, resolution)
 
 
 def _sums(problem: Problem, factors: Factors, dual_cells: NDArray, guess: float) -> tuple[_Sums, float]:
@@ -119,7 +132,9 @@ def _sums(problem: Problem, factors: Factors, dual_cells: NDArray, guess: float)
         far = residual - noise
         slope, tamed = split.slope(piece, far), split.tamed(piece, far, OUTLIER_LIMIT * problem.scale)
         far = far - tamed
-        weighted_noise, light_dual = (noise, dual) if piece.weights is None else (noise * piece.weights, dual / piece.weights)
+        weighted_noise, light_dual = (
+            (noise, dual) if piece.weights is None else (noise * piece.weights, dual / piece.weights)
+        )
         return np.array(
             _Sums(
                 np.vdot(weighted_noise, noise),

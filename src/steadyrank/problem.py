@@ -58,6 +58,8 @@ class State(NamedTuple):
     """A cheap guess at the relative gap, good to a factor that changes slowly."""
     sensitivity: float = 0.0
     """How much the gap would rise per unit of relative error in the matrix."""
+    misfit: float = 0.0
+    """The root mean square residual that smoothing leaves in the cells that are no outliers."""
     refining: bool = False
     """The data looks exactly low-rank plus sparse, and the iterate is still closing in on it."""
     blocked: bool = False

@@ -74,7 +74,9 @@ def factor_svd(left: NDArray, right: NDArray, total: Total) -> Factors:
     left_gram, right_gram = total(left.T @ left), right.T @ right
     to_left, to_right = whitener(left_gram), whitener(right_gram)
     small = _rotated(to_left, (to_left.T @ left_gram) @ (right_gram @ to_right), to_right)
-    return Factors(left @ small.left.astype(left.dtype), small.values, right @ small.right.astype(right.dtype))
+    return Factors(
+        left @ small.left.astype(left.dtype), small.values, right @ small.right.astype(right.dtype)
+    )
 
 
 def add_constant(factors: Factors, scale: float, shift: float, total: Total) -> Factors:

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from referee import LOSSES, assert_certified, observed, optimum, relative_error, spiked, triples
 
 import steadyrank as sr
-from referee import LOSSES, assert_certified, observed, optimum, relative_error, spiked, triples
 
 PENALTY = 0.015
 

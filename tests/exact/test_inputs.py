@@ -11,9 +11,9 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+from referee import LOSSES, observed, spiked, triples
 
 import steadyrank as sr
-from referee import LOSSES, observed, spiked, triples
 
 
 def solve(data, **options):

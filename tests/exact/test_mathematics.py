@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import scipy.sparse
-
 from referee import LOSSES, observed, spiked, triples
+
 from steadyrank.blocks.dense import DenseBlock
 from steadyrank.blocks.sparse import SparseBlock
 from steadyrank.box import cells_outside

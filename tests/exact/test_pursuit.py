@@ -4,9 +4,9 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse
+from referee import assert_certified, observed, optimum, relative_error, spiked, triples
 
 import steadyrank as sr
-from referee import assert_certified, observed, optimum, relative_error, spiked, triples
 
 W = 0.3
 
@@ -159,7 +159,7 @@ def test_thinly_observed_data_stays_sparse():
 
 
 def test_float32_stays_float32():
-    data = sum(planted((2000, 1500))).astype(np.float32)
+    data = sum(planted((3000, 2000))).astype(np.float32)
     sr.pcp(data[:100])
     solution, peak = peak_bytes(lambda: sr.pcp(data))
     assert peak < 3 * data.nbytes

@@ -35,11 +35,17 @@ class DenseBlock(Block):
         if self.values.dtype == dtype and self.values.flags.c_contiguous and self.unit == 1:
             return self
         copy = np.empty(self.shape, dtype)
-        self.map(lambda piece: np.multiply(self.values[piece.index], np.float64(1 / self.unit), out=copy[piece.index]))
+        self.map(
+            lambda piece: np.multiply(
+                self.values[piece.index], np.float64(1 / self.unit), out=copy[piece.index]
+            )
+        )
         return type(self)(copy)
 
     def residual(self, piece: Piece, estimate: NDArray) -> NDArray:
-        return subtract_observed(self.values[piece.index].ravel(), 1 / self.unit, estimate.ravel()).reshape(estimate.shape)
+        return subtract_observed(self.values[piece.index].ravel(), 1 / self.unit, estimate.ravel()).reshape(
+            estimate.shape
+        )
 
     def prepare(self, factor: NDArray, dtype: np.dtype | None = None) -> NDArray:
         return np.ascontiguousarray(factor, dtype or self.dtype)
@@ -60,7 +66,9 @@ class DensePiece(Piece):
         return left[self.rows] @ right.T
 
     def line_sums(self, cells: NDArray, line: Line) -> NDArray:
-        return (cells @ np.ones(cells.shape[1], cells.dtype) if line == "rows" else cells.sum(axis=0)).astype(float)
+        return (cells @ np.ones(cells.shape[1], cells.dtype) if line == "rows" else cells.sum(axis=0)).astype(
+            float
+        )
 
     def spread(self, per_line: NDArray, line: Line) -> NDArray:
         return per_line[self.rows, None] if line == "rows" else per_line

@@ -42,8 +42,7 @@ class OutlyingPart:
         block, certificate = self.layout.block, self.certificate
         with serial_blas():
             _, residuals = fields(block, certificate.factors)
-            softness = max(certificate.softness, certificate.resolution)
-            return replace(self, split=self.split or self.cost.split(block, residuals, softness))
+            return replace(self, split=self.split or self.cost.split(block, residuals, certificate.softness))
 
     def matrix(self) -> NDArray | scipy.sparse.coo_array:
         """An array if the data was one, else a sparse array. A repeated cell holds its observations' mean."""
@@ -73,9 +72,11 @@ class OutlyingPart:
 
             def fill(piece: Piece) -> None:
                 residual = residuals(piece)
-                outliers = residual - split.noise(piece, residual)
-                if certificate.resolution > certificate.softness:  # no room for noise: all of it, or nothing
-                    outliers = np.where(outliers != 0, residual, 0.0)
+                if support := certificate.support:
+                    outlying = support.candidates[piece.index] & (np.abs(residual) > support.resolution)
+                    outliers = np.where(outlying, residual, 0.0)
+                else:
+                    outliers = residual - split.noise(piece, residual)
                 cells[piece.index] = outliers * self.layout.unit
 
             block.map(fill)

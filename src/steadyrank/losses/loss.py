@@ -45,7 +45,9 @@ class Loss:
         return Loss(self.outliers.rescaled(unit, gain), self.noise.rescaled(unit, gain))
 
 
-def _balance(noise: BoundedNoise | NormNoise, energy: Callable[[float], float], smoothing: float, near: float) -> float:
+def _balance(
+    noise: BoundedNoise | NormNoise, energy: Callable[[float], float], smoothing: float, near: float
+) -> float:
     """The softness at which the two costs agree on the noise, within the stride that `energy` is good for."""
     low, high = max(near / _MAX_STRIDE, smoothing), near * _MAX_STRIDE
 

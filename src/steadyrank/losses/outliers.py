@@ -15,7 +15,7 @@ from steadyrank.blocks.base import Block, Field, Line, Piece
 
 PieceMap = Callable[[Piece, NDArray], NDArray]
 _TINY = 1e-300
-_STRICTLY = 0.999
+_NEARLY = 0.9999
 
 
 class Split(NamedTuple):
@@ -38,8 +38,8 @@ class OutlierCost(Protocol):
     def conjugate(self, block: Block, dual: Field) -> tuple[float, float]:
         """The factor by which `dual` exceeds the conjugate's domain, and a bound on the conjugate there."""
 
-    def inlier_reach(self, block: Block, field: Field, dual: Field) -> float:
-        """The least softness at which `field` has no outliers wherever `dual` is strictly below the price."""
+    def at_full_price(self, block: Block, dual: Field) -> Field:
+        """Where `dual` has reached the price. At the optimum, only these cells can be outliers."""
 
     def cell_price(self, block: Block) -> float:
         """The typical slope that one outlying cell feels."""
@@ -104,14 +104,12 @@ class CellCost:
             return block.largest(max(block.map(overshoot))), 0.0
         return 0.0, self.bound * block.sum_over_cells(excess)
 
-    def inlier_reach(self, block: Block, field: Field, dual: Field) -> float:
-        def reach(piece: Piece) -> float:
-            prices, cells = 1.0 if piece.prices is None else piece.prices, field(piece)
-            slopes = dual(piece) / (_STRICTLY * prices)
-            cells *= (self.low < slopes) & (slopes < self.high)
-            return max(cells.max(initial=0) / self.high, cells.min(initial=0) / self.low)
+    def at_full_price(self, block: Block, dual: Field) -> Field:
+        def reached(piece: Piece) -> NDArray:
+            slopes = dual(piece) if piece.prices is None else dual(piece) / piece.prices
+            return (slopes <= _NEARLY * self.low) | (slopes >= _NEARLY * self.high)
 
-        return block.largest(float(max(block.map(reach))))
+        return reached
 
     def cell_price(self, block: Block) -> float:
         return (self.high - self.low) / 2
@@ -150,7 +148,9 @@ class LineCost:
             sizes = np.maximum(norms - softness * self.price, 0)
         else:  # no closed form: each line's outlier norm must reproduce itself
             floor = 1e-12 * norms + 1e-100
-            sizes = _roots(block, lambda sizes: sizes / (outlier_norms(sizes) + _TINY) - 1, floor, norms + floor)
+            sizes = _roots(
+                block, lambda sizes: sizes / (outlier_norms(sizes) + _TINY) - 1, floor, norms + floor
+            )
             sizes[sizes <= floor] = 0
 
         def slope(piece: Piece, outliers: NDArray) -> NDArray:
@@ -178,16 +178,20 @@ class LineCost:
         def clipped(levels: NDArray) -> Field:
             return lambda piece: np.minimum(np.abs(dual(piece)), piece.spread(levels, self.line))
 
-        levels = _roots(block, lambda levels: self._norms(block, clipped(levels)) - self.price, 0 * norms, norms)
+        levels = _roots(
+            block, lambda levels: self._norms(block, clipped(levels)) - self.price, 0 * norms, norms
+        )
         inside = self.price / np.maximum(self._norms(block, clipped(levels)), self.price)
         distance = block.sum_over_cells(
-            lambda piece: (np.abs(dual(piece)) - piece.spread(inside, self.line) * clipped(levels)(piece)).sum()
+            lambda piece: (
+                np.abs(dual(piece)) - piece.spread(inside, self.line) * clipped(levels)(piece)
+            ).sum()
         )
         return 0.0, self.bound * distance
 
-    def inlier_reach(self, block: Block, field: Field, dual: Field) -> float:
-        inlying = self._norms(block, dual) < _STRICTLY * self.price
-        return block.largest(self._norms(block, field)[inlying].max(initial=0)) / self.price
+    def at_full_price(self, block: Block, dual: Field) -> Field:
+        reached = self._norms(block, dual) >= _NEARLY * self.price
+        return lambda piece: piece.spread(reached, self.line)
 
     def cell_price(self, block: Block) -> float:
         return self.price / float(np.sqrt(block.cells_per(self.line)))

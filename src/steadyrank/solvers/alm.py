@@ -60,7 +60,9 @@ class _Twin:
         arrays = (data, fitted, self.matrix[piece.index], self.dual[piece.index])
         return shifted_residual(*(array.ravel() for array in arrays), steps).reshape(fitted.shape)
 
-    def update(self, piece: Piece, data: NDArray, fitted: NDArray, noise: PieceMap, steps: NDArray) -> tuple[NDArray, NDArray]:
+    def update(
+        self, piece: Piece, data: NDArray, fitted: NDArray, noise: PieceMap, steps: NDArray
+    ) -> tuple[NDArray, NDArray]:
         shifted = self.shifted(piece, data, fitted, steps)
         arrays = (fitted, shifted, noise(piece, shifted), self.matrix[piece.index], self.dual[piece.index])
         target, sums = update_twin(*(array.ravel() for array in arrays), steps)
@@ -100,7 +102,9 @@ class _Solver:
         box_steps, basis = self.steps(self.step), block.prepare(self.basis)
 
         def shifted(piece: Piece) -> NDArray:
-            return self.twins[0].shifted(piece, block.values[piece.index], piece.sample(self.left, self.right), box_steps)
+            return self.twins[0].shifted(
+                piece, block.values[piece.index], piece.sample(self.left, self.right), box_steps
+            )
 
         split, self.softness = problem.loss.split(block, shifted, self.step, self.softness, accuracy=0.7)
         loss_steps, sums = self.steps(self.softness), np.zeros((block.shape[0], 2, len(_Sums._fields)))
@@ -108,11 +112,17 @@ class _Solver:
 
         def visit(piece: Piece) -> NDArray:
             fitted, own = piece.sample(self.left, self.right), sums[piece.rows.start]
-            target, own[0] = self.twins[0].update(piece, block.values[piece.index], fitted, split.noise, loss_steps)
+            target, own[0] = self.twins[0].update(
+                piece, block.values[piece.index], fitted, split.noise, loss_steps
+            )
             if bounds:
                 low, high = bounds
                 boxed, own[1] = self.twins[1].update(
-                    piece, np.zeros_like(fitted), fitted, lambda _, cells: cells - cells.clip(-high, -low), box_steps
+                    piece,
+                    np.zeros_like(fitted),
+                    fitted,
+                    lambda _, cells: cells - cells.clip(-high, -low),
+                    box_steps,
                 )
                 target += boxed
             image = np.matmul(target, basis, out=self.image[piece.rows])
@@ -133,10 +143,21 @@ class _Solver:
         dual = Dual([(block, twin.dual) for twin in self.twins])
         if bounds := problem.bounds:
             push = self.twins[1].dual
-            dual = dual._replace(box_value=block.sum_over_cells(lambda piece: least_product(push[piece.index], bounds)))
+            dual = dual._replace(
+                box_value=block.sum_over_cells(lambda piece: least_product(push[piece.index], bounds))
+            )
         factors = partial(factor_svd, self.left, self.right, block.total)
         sensitivity = self.values.max(initial=0) / self.step
-        return State(factors, rank, dual, self.softness, estimate, sensitivity, self.refinement.active)
+        return State(
+            factors,
+            rank,
+            dual,
+            self.softness,
+            estimate,
+            sensitivity,
+            self.refinement.misfit,
+            self.refinement.active,
+        )
 
     def threshold(self) -> None:
         """The thresholded SVD of X projected on the span of `image`, then the next basis and step."""
@@ -150,7 +171,9 @@ class _Solver:
         self.values, _ = self.problem.shrink(singular, self.next_step / twins)
         rank = len(self.values)
         self.left = self.image
-        self.right = self.block.prepare(basis[:, :rank] @ (to_orthonormal @ rotation[:, :rank] * self.values).T)
+        self.right = self.block.prepare(
+            basis[:, :rank] @ (to_orthonormal @ rotation[:, :rank] * self.values).T
+        )
         crowded = rank + 2 >= self.basis.shape[1]
         self.basis = self.widened(basis, rank + (max(16, rank // 2) if crowded else max(8, rank // 8)))
 
@@ -158,7 +181,9 @@ class _Solver:
         # two errors level, and changes less and less, as ADMM's convergence needs.
         self.iteration += 1
         imbalance = self.refinement.urgency() * (self.primal_error + 1e-30) / (self.dual_error + 1e-30)
-        factor = 1.0 if 1 / 1.5 < imbalance < 1.5 else min(max(imbalance**-0.5, 1 / _FASTEST_FALL), _FASTEST_RISE)
+        factor = (
+            1.0 if 1 / 1.5 < imbalance < 1.5 else min(max(imbalance**-0.5, 1 / _FASTEST_FALL), _FASTEST_RISE)
+        )
         self.softness += self.next_step - self.step
         self.step, self.next_step = self.next_step, self.next_step * factor ** min(100 / self.iteration, 1)
         self.relaxation = 1.0 if self.refinement.active else _RELAXATION

@@ -11,7 +11,9 @@ from steadyrank.solvers.terms import SmoothPart
 from steadyrank.spectral import Factors, factor_svd
 
 
-def descend_on_factors(smooth: SmoothPart, start: Factors, penalty: float, step: float, count: int) -> tuple[Factors, float]:
+def descend_on_factors(
+    smooth: SmoothPart, start: Factors, penalty: float, step: float, count: int
+) -> tuple[Factors, float]:
     """Take `count` L-BFGS steps, and return the new matrix and penalty.
 
     With a radius, the penalty is the multiplier of that constraint, and an augmented Lagrangian moves it.

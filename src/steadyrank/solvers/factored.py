@@ -11,7 +11,6 @@ from math import sqrt
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.dual import Dual
 from steadyrank.kernels.lanes import LANES, padded_width
 from steadyrank.problem import Problem, State
 from steadyrank.solvers.factor_descent import descend_on_factors
@@ -21,9 +20,9 @@ from steadyrank.solvers.terms import SmoothPart
 from steadyrank.spectral import Factors, add_constant, svd
 
 MAX_ITER = 500
-import os
-T = dict(CORE=2, EARLY=4, INNER=10, MU0=1.0, MUF=0.5, BAL=1.0, GROW=0.7, NU=1.0, FIRST=16, SLOW=0.7)
-T.update(eval(os.environ.get("FAC", "{}")))
+_CORE_STEPS = 2
+_STEPS_WHILE_GROWING, _FIRST_STEPS, _MOST_STEPS = 4, 10, 300
+_GROWTH = 0.7
 
 
 def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
@@ -42,19 +41,24 @@ def _first_guess(problem: Problem) -> Factors:
     zero, (low, high) = Factors.zero(problem.block.shape), problem.bounds or (0.0, 0.0)
     if low <= 0 <= high:
         return zero
-    return add_constant(zero, 1.0, float(np.clip(np.sign(low) * 1.01 * problem.scale, low, high)), problem.block.total)
+    return add_constant(
+        zero, 1.0, float(np.clip(np.sign(low) * 1.01 * problem.scale, low, high)), problem.block.total
+    )
 
 
 class _Solver:
     def __init__(self, problem: Problem, start: Factors, dtype: type) -> None:
-        self.problem, self.factors = problem, Factors(start.left.astype(dtype), start.values, start.right.astype(dtype))
+        self.problem, self.factors = (
+            problem,
+            Factors(start.left.astype(dtype), start.values, start.right.astype(dtype)),
+        )
         self.smooth = SmoothPart(problem, self.factors)
         self.block = block = self.smooth.data.block
-        self.probe, self.n_probes, self.growing = Probe(block), T["FIRST"], True
+        self.probe, self.n_probes, self.growing = Probe(block), LANES, True
         self.step = self.smooth.data.softness * max(block.height * block.shape[1] / block.count / 4, 0.25)
         self.penalty = np.inf
         """The working weight of the nuclear norm. It falls to 1 as the rank grows; with a radius it is the multiplier."""
-        self.descent_steps, self.last_estimate, self.objective = T["INNER"], np.inf, np.inf
+        self.descent_steps, self.last_estimate, self.objective = _FIRST_STEPS, np.inf, np.inf
         self.refinement = Refinement(problem)
 
     def adjust_rank(self) -> State:
@@ -68,9 +72,13 @@ class _Solver:
             capped = problem.max_rank is not None and old.rank + new.rank >= problem.max_rank
             self.penalty = 1.0 if capped else max(1.0, min(self.penalty, seen))
         on_the_way = problem.radius is None and self.penalty > 1
-        image, pull = self.step_within(np.hstack([old.left, new.left]), np.hstack([old.right, new.right]), 1 if on_the_way else T["CORE"])
+        image, pull = self.step_within(
+            np.hstack([old.left, new.left]),
+            np.hstack([old.right, new.right]),
+            1 if on_the_way else _CORE_STEPS,
+        )
         self.growing = crowded and self.factors.rank - old.rank >= 0.8 * new.rank
-        self.n_probes = padded_width(int(T["GROW"] * self.factors.rank)) if self.growing else LANES
+        self.n_probes = padded_width(int(_GROWTH * self.factors.rank)) if self.growing else LANES
         self.probe.cutoff = float(new.values[-1]) * (0.8 if self.growing else 0.97) if new.rank else 0.0
         if problem.radius is not None and (self.growing or self.penalty == np.inf):
             self.penalty = pull
@@ -92,7 +100,10 @@ class _Solver:
             new_core = rotate_left[:, :rank] * values @ rotate_right[:rank]
             image = self.smooth.evaluate(left @ new_core.astype(dtype), right).times(right)
             new_gradient = total(left.T @ image).astype(float)
-            moved, curved = np.square(new_core - core).sum(), np.vdot(gradient - new_gradient, new_core - core)
+            moved, curved = (
+                np.square(new_core - core).sum(),
+                np.vdot(gradient - new_gradient, new_core - core),
+            )
             lost_in_rounding = moved <= np.square(10 * np.finfo(dtype).eps * core).sum()
             accepted = lost_in_rounding or curved * self.step <= 1.9 * moved
             if not lost_in_rounding:
@@ -108,17 +119,26 @@ class _Solver:
 
     def state(self, image: NDArray, outside: float) -> State:
         """Estimate the gap from the gradient's `image` of the basis, and a singular value `outside` it."""
-        problem, total, factors, tally = self.problem, self.block.total, self.factors, self.smooth.data.tally()
+        problem, total, factors, tally = (
+            self.problem,
+            self.block.total,
+            self.factors,
+            self.smooth.data.tally(),
+        )
         rank, nuclear = factors.rank, float(factors.values.sum())
         gram = total(image.T @ image).astype(float)
         alignment = total(np.einsum("ij,ij->j", factors.left, image[:, :rank])).astype(float)
         norm = max(sqrt(np.linalg.eigvalsh(gram).max(initial=0)), outside)
         if problem.radius is None:
             objective = tally.noise_cost + tally.outlier_cost + nuclear + 1e-300
-            error = max(norm - 1, 0) * (nuclear + tally.outlier_cost) + abs(nuclear - alignment @ factors.values)
+            error = max(norm - 1, 0) * (nuclear + tally.outlier_cost) + abs(
+                nuclear - alignment @ factors.values
+            )
         else:
             objective = max(tally.noise_cost + tally.outlier_cost, self.smooth.floor) + 1e-300
-            error = min(norm * problem.radius - alignment @ factors.values, tally.noise_cost + tally.outlier_cost)
+            error = min(
+                norm * problem.radius - alignment @ factors.values, tally.noise_cost + tally.outlier_cost
+            )
         self.dual_error = error / objective
         self.slacks = tally.slack / objective, self.smooth.box.slack() / objective if self.smooth.box else 0.0
         self.estimate = self.dual_error + sum(self.slacks)
@@ -126,28 +146,50 @@ class _Solver:
         blocked = False
         if rank == problem.max_rank:  # judge the iterate among matrices of its rank
             target = max(self.penalty, 1e-300)
-            off = total(np.square(image[:, :rank] - target * factors.left).sum(axis=0)) @ factors.values / nuclear
+            off = (
+                total(np.square(image[:, :rank] - target * factors.left).sum(axis=0))
+                @ factors.values
+                / nuclear
+            )
             self.dual_error = min(sqrt(off) / target, self.dual_error)
             settled = abs(self.objective / objective - 1) + sum(self.slacks) <= problem.tol
             blocked = settled and self.estimate > max(problem.tol, 10 * self.dual_error)
         self.objective = objective
         self.refinement.update(factors.values, tally.inliers, tally.inlier_misfit, self.estimate)
-        if os.environ.get("V"): print(f"rank {rank} pen {self.penalty:.3g} dual {self.dual_error:.2e} slack {self.slacks[0]:.2e} box {self.slacks[1]:.2e} mu {self.smooth.data.smoothing/problem.natural_softness():.3g} inner {self.descent_steps} step {self.step:.3g} {self.refinement.active} {self.refinement.mark:.1e} {image.dtype}", (len(self.smooth.box.cells), self.smooth.box.smoothing/problem.natural_softness(), self.smooth.box.violation) if self.smooth.box else "")
-        sensitivity = factors.values.max(initial=0) / self.step / (1.0 if problem.radius is None else self.penalty + 1e-3)
+        sensitivity = (
+            factors.values.max(initial=0)
+            / self.step
+            / (1.0 if problem.radius is None else self.penalty + 1e-3)
+        )
         dual = self.smooth.dual()._replace(box_value=self.smooth.box.value() if self.smooth.box else 0.0)
-        return State(lambda: factors, rank, dual, self.smooth.data.softness, self.estimate, sensitivity, self.refinement.active, blocked)
+        return State(
+            lambda: factors,
+            rank,
+            dual,
+            self.smooth.data.softness,
+            self.estimate,
+            sensitivity,
+            self.refinement.misfit,
+            self.refinement.active,
+            blocked,
+        )
 
     def descend(self) -> None:
         # Less smoothing closes the slack faster but makes the descent harder, so keep the two errors level.
         data_slack, box_slack = self.slacks
         self.smooth.update_multipliers(
-            T["MUF"] if T["BAL"] * data_slack * self.refinement.urgency() > self.dual_error else 1.0,
-            T["MUF"] if box_slack > self.dual_error else 1.0,
+            0.5 if data_slack * self.refinement.urgency() > self.dual_error else 1.0,
+            0.5 if box_slack > self.dual_error else 1.0,
         )
         if not self.growing:
-            if self.dual_error > 0.5 * (self.dual_error + data_slack + box_slack) and self.estimate > T["SLOW"] * self.last_estimate:
-                self.descent_steps = min(int(1.3 * self.descent_steps), 300)
+            if (
+                self.dual_error > 0.5 * (self.dual_error + data_slack + box_slack)
+                and self.estimate > 0.7 * self.last_estimate
+            ):
+                self.descent_steps = min(int(1.3 * self.descent_steps), _MOST_STEPS)
             self.last_estimate = self.estimate
-        steps = T["EARLY"] if self.growing else self.descent_steps
-        self.factors, self.penalty = descend_on_factors(self.smooth, self.factors, self.penalty, self.step, steps)
+        steps = _STEPS_WHILE_GROWING if self.growing else self.descent_steps
+        self.factors, self.penalty = descend_on_factors(
+            self.smooth, self.factors, self.penalty, self.step, steps
+        )
         self.smooth.look_around(self.factors)

@@ -9,18 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.spectral import Total
-import os
-_MEMORY = int(os.environ.get("MEM", 4))
+
+_MEMORY = 4
 
 
-def descend(gradient_at: Callable[[NDArray], NDArray], point: NDArray, head: int, total: Total) -> Iterator[float]:
+def descend(
+    gradient_at: Callable[[NDArray], NDArray], point: NDArray, head: int, total: Total
+) -> Iterator[float]:
     """Move `point`, yielding the squared gradient norm before each step. The last gradient taken is at `point`.
 
     The problem should be scaled so that its Hessian is near the identity.
     """
 
     def dots(matrix: NDArray, vector: NDArray) -> NDArray:
-        return np.asarray(total(matrix[..., :head] @ vector[:head]) + matrix[..., head:] @ vector[head:], float)
+        return np.asarray(
+            total(matrix[..., :head] @ vector[:head]) + matrix[..., head:] @ vector[head:], float
+        )
 
     # Rows are the gradient, then steps and gradient changes in turn. One product with them gives every
     # inner product that the two-loop recursion needs, so it runs on coefficients.

@@ -22,7 +22,9 @@ def in_enough_precision(iterate: Iterate, problem: Problem, start: Factors | Non
     if problem.tol >= _SINGLE_TOL and extent < _SINGLE_RANGE and steepest < _SINGLE_SLOPE:
         for state in iterate(problem, start, np.float32):
             yield state
-            if state.sensitivity * np.finfo(np.float32).eps > 0.3 * np.clip(state.estimate, problem.tol, 10 * problem.tol):
+            if state.sensitivity * np.finfo(np.float32).eps > 0.3 * np.clip(
+                state.estimate, problem.tol, 10 * problem.tol
+            ):
                 start = state.factors()
                 break
         del state
@@ -37,18 +39,20 @@ class Refinement:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.mark, self.waited = problem, np.inf, 0
+        self.problem, self.mark, self.waited, self.misfit = problem, np.inf, 0, 0.0
         self.rank_at_tol: int | None = None
         self.active = self.finished = False
 
-    def update(self, singular_values: NDArray, inliers: float, squared_misfit: float, estimate: float) -> None:
+    def update(
+        self, singular_values: NDArray, inliers: float, squared_misfit: float, estimate: float
+    ) -> None:
         block, rank = self.problem.block, len(singular_values)
         freedom = rank * (block.height + block.shape[1] - rank)
-        self.active = False
+        self.active, self.misfit = False, sqrt(squared_misfit / max(inliers, 1))
         if self.finished or self.problem.loss.fixed_softness or not rank or inliers < 1.3 * freedom:
             return
         mean_square = np.square(singular_values).sum() / (block.height * block.shape[1])
-        misfit = sqrt(squared_misfit / inliers / mean_square)
+        misfit = self.misfit / sqrt(mean_square)
         self.mark, self.waited = (misfit, 0) if misfit < 0.7 * self.mark else (self.mark, self.waited + 1)
         if self.rank_at_tol is None and estimate <= self.problem.tol:
             self.rank_at_tol, self.waited = rank, 0

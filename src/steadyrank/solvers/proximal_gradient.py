@@ -25,8 +25,12 @@ def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
     block = problem.block
     assert isinstance(block, SparseBlock)
     if not problem.loss.fixed_softness or problem.bounds:
-        raise ValueError("solver='proximal_gradient' needs a Huber or squared loss and no bounds; use the default")
-    require_memory(80 * block.shape[0] * block.shape[1], "solver='proximal_gradient'", "use the default solver")
+        raise ValueError(
+            "solver='proximal_gradient' needs a Huber or squared loss and no bounds; use the default"
+        )
+    require_memory(
+        80 * block.shape[0] * block.shape[1], "solver='proximal_gradient'", "use the default solver"
+    )
     loss, identity = DataTerm(problem, float, smoothing=0.0), np.eye(block.shape[1])
 
     def descent_direction(matrix: NDArray) -> NDArray:
@@ -50,7 +54,9 @@ def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
                 break
             step /= 2
         estimate = sqrt(np.vdot(move, move) / max(factors.rank, 1)) / step
-        yield State(partial(Factors, *factors), factors.rank, Dual([(block, loss.slopes)]), loss.softness, estimate)
+        yield State(
+            partial(Factors, *factors), factors.rank, Dual([(block, loss.slopes)]), loss.softness, estimate
+        )
 
         next_momentum = (1 + sqrt(1 + 4 * momentum**2)) / 2
         extrapolated = candidate + (momentum - 1) / next_momentum * (candidate - current)

@@ -44,16 +44,22 @@ class DataTerm:
 
         def shifted(piece: Piece) -> NDArray:
             if piece not in sampled:
-                np.subtract(self.targets[piece.index], piece.sample(left, right), out=self.shifted[piece.index])
+                np.subtract(
+                    self.targets[piece.index], piece.sample(left, right), out=self.shifted[piece.index]
+                )
                 sampled.add(piece)
             return self.shifted[piece.index]
 
         def fill(piece: Piece) -> None:
-            out = np.multiply(self.split.noise(piece, shifted(piece)), 1 / self.softness, out=self.slopes[piece.index])
+            out = np.multiply(
+                self.split.noise(piece, shifted(piece)), 1 / self.softness, out=self.slopes[piece.index]
+            )
             if piece.weights is not None:
                 out *= piece.weights
 
-        self.split, self.softness = self.problem.loss.split(self.block, shifted, self.smoothing, self.softness, 1e-4)
+        self.split, self.softness = self.problem.loss.split(
+            self.block, shifted, self.smoothing, self.softness, 1e-4
+        )
         self.block.map(fill)
 
     def curvatures(self) -> NDArray:
@@ -63,7 +69,9 @@ class DataTerm:
         def fill(piece: Piece) -> None:
             shifted = self.shifted[piece.index]
             kept = (np.abs(self.split.noise(piece, shifted)) + 1e-30) / (np.abs(shifted) + 1e-30)
-            out[piece.index] = kept * kept * ((1.0 if piece.weights is None else piece.weights) / self.softness)
+            out[piece.index] = (
+                kept * kept * ((1.0 if piece.weights is None else piece.weights) / self.softness)
+            )
 
         self.block.map(fill)
         return out
@@ -79,14 +87,20 @@ class DataTerm:
                 return np.array(Tally(*costs), float)
             misfit, inlying = np.abs(noise * smoothed - self.shift[piece.index]), shifted == noise
             slack = np.abs(slopes) @ misfit
-            return np.array(Tally(*costs, slack, np.count_nonzero(inlying), (misfit * inlying) @ misfit), float)
+            return np.array(
+                Tally(*costs, slack, np.count_nonzero(inlying), (misfit * inlying) @ misfit), float
+            )
 
         return Tally(*self.block.sum_over_cells(sums).tolist())
 
     def update_multipliers(self, smoothing: float) -> None:
         self.softness += smoothing - self.smoothing
         self.smoothing = smoothing
-        np.multiply(self.slopes, smoothing if self.block.weights is None else smoothing / self.block.weights, out=self.shift)
+        np.multiply(
+            self.slopes,
+            smoothing if self.block.weights is None else smoothing / self.block.weights,
+            out=self.shift,
+        )
         self.targets = self.block.values + self.shift
 
 
@@ -109,7 +123,9 @@ class BoxTerm:
         self.cells = cells[np.diff(cells, prepend=-1) > 0]
         self.multipliers = np.zeros(len(self.cells), block.dtype)
         self.multipliers[np.searchsorted(self.cells, held)] = multipliers
-        self.block = SparseBlock(Observations(*np.divmod(self.cells, block.shape[1]), self.multipliers, block.shape), block.dtype)
+        self.block = SparseBlock(
+            Observations(*np.divmod(self.cells, block.shape[1]), self.multipliers, block.shape), block.dtype
+        )
 
     def evaluate(self, left: NDArray, right: NDArray) -> None:
         self.entries = self.block.sample(left, right)
