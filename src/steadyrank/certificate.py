@@ -56,7 +56,7 @@ class _Sums(NamedTuple):
 
 
 def certify(problem: Problem, state: State, insist: bool) -> Certificate:
-    """Make the state's matrix feasible and bound its gap. Unless `insist`, stop once that must exceed `tol`."""
+    """Make the state's matrix feasible and bound its gap. Unless `insist`, give up once it exceeds `tol`."""
     factors = _feasible(problem, state.factors())
     dual_cells = state.dual.terms[0][1]
     sums, softness = _sums(problem, factors, dual_cells, state.softness)

@@ -15,7 +15,7 @@ from steadyrank.spectral import Factors
 
 @dataclass(frozen=True)
 class Problem:
-    """Minimise loss(data - B) + ||B||_* + `constant`; with a `radius`, the loss alone subject to ||B||_* <= radius.
+    """Minimise loss(data - B) + ||B||_* + `constant`, or the loss alone subject to ||B||_* <= `radius`.
 
     Units are chosen so that the penalty is 1 and `scale`, a robust size of the data, is near 1.
     """

@@ -18,7 +18,7 @@ def subtract_observed(data: NDArray, factor: float, estimate: NDArray) -> NDArra
 
 @kernel
 def shifted_residual(data: NDArray, fitted: NDArray, twin: NDArray, dual: NDArray, steps: NDArray) -> NDArray:
-    """The point where the loss's proximal map is taken, with 0 in the gaps. `steps` is as in `update_twin`."""
+    """Where the loss's proximal map is taken, with 0 in the gaps. `steps` is as in `update_twin`."""
     relax, step, out = steps[0], steps[1], np.empty_like(fitted)
     for k in range(len(out)):
         value = data[k] + (step * dual[k] - twin[k] - relax * (fitted[k] - twin[k]))
@@ -30,7 +30,7 @@ def shifted_residual(data: NDArray, fitted: NDArray, twin: NDArray, dual: NDArra
 def update_twin(
     fitted: NDArray, shifted: NDArray, noise: NDArray, twin: NDArray, dual: NDArray, steps: NDArray
 ) -> tuple[NDArray, NDArray]:
-    """Finish one ADMM step on `twin` and `dual`; return the next matrix to threshold, and sums over the cells.
+    """Finish an ADMM step on `twin` and `dual`; return the next matrix to threshold, and some sums.
 
     `steps` holds the relaxation, this step, the next step, 1 / softness, and the limit on an outlier.
     The sums are the fields of `solvers.alm._Sums`.

@@ -5,17 +5,20 @@ the arithmetic. LLVM splits these vectors to fit whatever registers the processo
 Cached kernels do not notice a change to this file: delete their `__pycache__` after one.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic as _intrinsic
+from numba.extending import models, register_model
 from numpy.typing import DTypeLike, NDArray
 
 LANES = 16
 _CACHE_LINE = 64
+intrinsic: Callable[[Any], Any] = _intrinsic  # its own stub does not drop the typing context
 
 
 def padded_width(width: int) -> int:

@@ -20,7 +20,7 @@ class QuadraticNoise:
         return energy / (2 * self.softness) if self.softness else 0.0
 
     def conjugate(self, energy: float) -> tuple[float, float, float]:
-        """For a dual of this energy: its overshoot of the domain, and the conjugate's terms of degree 1 and 2."""
+        """For a dual of this energy: its overshoot of the domain, and the terms of degree 1 and 2."""
         return 0.0, 0.0, self.softness * energy / 2
 
     def rescaled(self, unit: float, gain: float) -> Self:

@@ -1,7 +1,7 @@
 """What outliers cost: a price per cell, or per norm of a row or column.
 
-`cost.split(block, field, softness)` is the proximal map: it minimises cost(S) + sum(weights N^2) / (2 softness)
-over S + N = field.
+`cost.split(block, field, softness)` is the proximal map: it minimises
+cost(S) + sum(weights N^2) / (2 softness) over S + N = field.
 """
 
 from collections.abc import Callable

@@ -97,7 +97,7 @@ class _Solver:
         return np.array(steps, self.block.dtype)
 
     def sweep(self) -> State:
-        """Update the twins. On the way, multiply their sum X by the basis: `image` = X basis, and X' image."""
+        """Update the twins. On the way, for their sum X, take `image` = X basis, and X' image."""
         problem, block, bounds = self.problem, self.block, self.problem.bounds
         box_steps, basis = self.steps(self.step), block.prepare(self.basis)
 

@@ -57,7 +57,7 @@ class _Solver:
         self.probe, self.n_probes, self.growing = Probe(block), LANES, True
         self.step = self.smooth.data.softness * max(block.height * block.shape[1] / block.count / 4, 0.25)
         self.penalty = np.inf
-        """The working weight of the nuclear norm. It falls to 1 as the rank grows; with a radius it is the multiplier."""
+        """The nuclear norm's working weight: it falls to 1 as the rank grows, or is a radius's multiplier."""
         self.descent_steps, self.last_estimate, self.objective = _FIRST_STEPS, np.inf, np.inf
         self.refinement = Refinement(problem)
 
@@ -85,9 +85,9 @@ class _Solver:
         return self.state(image, float(new.values[-1]) if crowded else 0.0)
 
     def step_within(self, left: NDArray, right: NDArray, count: int) -> tuple[NDArray, float]:
-        """Take `count` proximal gradient steps on the core of `left @ core @ right.T`, with Barzilai-Borwein lengths.
+        """Take `count` proximal gradient steps on `left @ core @ right.T`, of Barzilai-Borwein length.
 
-        Returns the gradient times the new right basis, B's own directions first, and the threshold per unit step.
+        Returns the gradient times the right basis, B's own directions first, and the threshold per step.
         """
         total, dtype = self.block.total, left.dtype
         core = np.zeros((left.shape[1], right.shape[1]))

@@ -16,7 +16,7 @@ _MEMORY = 4
 def descend(
     gradient_at: Callable[[NDArray], NDArray], point: NDArray, head: int, total: Total
 ) -> Iterator[float]:
-    """Move `point`, yielding the squared gradient norm before each step. The last gradient taken is at `point`.
+    """Move `point`, yielding the squared gradient norm before each step. The last gradient is at `point`.
 
     The problem should be scaled so that its Hessian is near the identity.
     """

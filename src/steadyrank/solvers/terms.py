@@ -88,7 +88,7 @@ class DataTerm:
             misfit, inlying = np.abs(noise * smoothed - self.shift[piece.index]), shifted == noise
             slack = np.abs(slopes) @ misfit
             return np.array(
-                Tally(*costs, slack, np.count_nonzero(inlying), (misfit * inlying) @ misfit), float
+                Tally(*costs, slack, float(np.count_nonzero(inlying)), (misfit * inlying) @ misfit), float
             )
 
         return Tally(*self.block.sum_over_cells(sums).tolist())
