@@ -10,6 +10,7 @@ import scipy.sparse
 
 import steadyrank as sr
 from steadyrank.datasets import make_low_rank_plus_sparse, make_sampled
+from steadyrank.report import write_report
 from steadyrank.theory import trust
 from steadyrank.theory.diagnosis.connection import counts_and_groups
 from steadyrank.theory.diagnosis.tangent import Tangent, largest_entry
@@ -191,3 +192,12 @@ def test_the_verdict_is_in_the_summary_and_the_report(tmp_path):
     assert (summary.trust, summary.verdict) == ("partly", trust(model).verdict)
     assert "No warning signs, except" in str(summary)
     assert model.fold_in(frame[:3]).summary().verdict is None
+    write_report(model, tmp_path / "report.html")
+    assert "Too few clean cells for rank 3: row &lt;i&gt;5." in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_exactness_does_not_depend_on_the_unit(unit):
+    for noise, level in (0, "proven"), (0.01, "plausible"):
+        data = unit * make_low_rank_plus_sparse((60, 60), rank=2, corrupted=0.02, noise=noise).data
+        assert trust(sr.stable_pcp(data, unit * noise * 80), data).level == level

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.linalg import norm  # unlike NumPy's, it neither overflows nor underflows
 
 from steadyrank.arguments import require_positive
 from steadyrank.kernels.threads import serial_blas
@@ -123,9 +124,7 @@ def _is_exact(solution: Any, subject: Subject) -> bool:
     seen = as_observations(subject.matrix)
     clean = seen.take(subject.errors.tocsr()[seen.rows, seen.cols] == 0)
     values = clean.values.astype(float)
-    return bool(
-        np.linalg.norm(values - solution.predict(clean.rows, clean.cols)) <= EXACT * np.linalg.norm(values)
-    )
+    return bool(norm(values - solution.predict(clean.rows, clean.cols)) <= EXACT * norm(values))
 
 
 def _certify(found: Findings, weight: float | None) -> DualCertificate | None:
