@@ -1,13 +1,11 @@
 """`fit` with no settings: ratings against myFM, tables against scikit-learn, and the paper's simulation."""
 
-import argparse
-import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from common import coverage, header, line, movielens, run, timed
 from scipy.io import loadmat
 from sklearn import datasets
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
@@ -15,36 +13,11 @@ from sklearn.impute import IterativeImputer, KNNImputer
 
 import steadyrank as sr
 
-# The file, how to read it, the matrix's shape, the number of training ratings and myFM's rank.
-RATINGS = {
-    "100K": ("ml-100k/u.data", {}, (943, 1682), 80_000, 10),
-    "1M": ("ml-1m/ratings.csv.gz", {"delimiter": ",", "skiprows": 1}, (6040, 3952), 900_188, 32),
-}
-
-
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    result = function(*arguments, **options)
-    return time.perf_counter() - start, result
-
-
-def line(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def header(*names):
-    print()
-    line(*names)
-    line(*["---"] * len(names))
+MYFM_RANKS = {"100k": 10, "1m": 32}
 
 
 def rms(errors):
     return np.sqrt(np.mean(errors**2))
-
-
-def coverage(model, rows, cols, values):
-    low, high = model.interval(rows, cols, 0.9)
-    return f"{np.mean((low <= values) & (values <= high)):.1%}"
 
 
 def one_hot(part):
@@ -56,13 +29,14 @@ def ratings(folder, seed):
     import myfm
 
     header("Data", "RMSE", "90% intervals cover", "Rank", "Seconds", "myFM RMSE", "myFM seconds")
-    for name, (path, options, shape, size, rank) in RATINGS.items():
-        table = np.random.default_rng(seed).permutation(np.loadtxt(folder / path, **options)[:, :3])
-        train, test = (sr.Observations(*part.T, shape) for part in np.split(table - [1, 1, 0], [size]))
+    for name, rank in MYFM_RANKS.items():
+        train, test = movielens(folder, name, seed)
         sr.fit(train.take(np.arange(20_000)))  # compiles the kernels
-        ours, model = timed(sr.fit, train)
+        ours, model = timed(lambda: sr.fit(train))
         peer = myfm.MyFMRegressor(rank=rank, random_seed=0)
-        theirs, _ = timed(peer.fit, one_hot(train), train.values, n_iter=200, group_shapes=list(shape))
+        theirs, _ = timed(
+            lambda: peer.fit(one_hot(train), train.values, n_iter=200, group_shapes=list(train.shape))
+        )
         predictions = model.predict(test.rows, test.cols), peer.predict(one_hot(test))
         error, peer_error = (f"{rms(np.clip(found, 1, 5) - test.values):.4f}" for found in predictions)
         covered = coverage(model, test.rows, test.cols, test.values)
@@ -97,9 +71,9 @@ def table_line(name, clean, rng):
     cells = []
     for peer in (KNNImputer(), IterativeImputer(random_state=0)):
         with warnings.catch_warnings(action="ignore"):
-            seconds, filled = timed(peer.fit_transform, (data - centres) / scales)
+            seconds, filled = timed(lambda: peer.fit_transform((data - centres) / scales))
         cells += [error(filled * scales + centres), f"{seconds:.1f}"]
-    seconds, model = timed(sr.fit, data)
+    seconds, model = timed(lambda: sr.fit(data))
     covered = coverage(model, *np.nonzero(hidden), clean[hidden])
     line(name, error(model.impute()), f"{seconds:.1f}", error(sr.fit(spiked).impute()), covered, *cells)
 
@@ -128,17 +102,6 @@ def simulation(folder, seed):
             line(noise, count, f"{np.mean(errors) / (multiple * 160 * np.log(160) / count):.2f}")
 
 
-def main():
-    parts = {part.__name__: part for part in (ratings, tables, simulation)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    arguments = parser.parse_args()
-    sr.fit(np.random.default_rng(0).standard_normal((50, 20)))  # compiles the kernels
-    for name in arguments.parts:
-        parts[name](arguments.data, arguments.seed)
-
-
 if __name__ == "__main__":
-    main()
+    sr.fit(np.random.default_rng(0).standard_normal((50, 20)))  # compiles the kernels
+    run(__doc__, ratings, tables, simulation)

@@ -60,6 +60,11 @@ def movielens(folder, name, seed, n_train=None):
     return ratings.take(order[:n_train]), ratings.take(order[n_train:])
 
 
+def coverage(model, rows, cols, values):
+    low, high = model.interval(rows, cols, 0.9)
+    return f"{np.mean((low <= values) & (values <= high)):.1%}"
+
+
 def squared_objective(seen, left, right, penalty):
     """The mean squared residual of `left @ right.T` plus `penalty` times its nuclear norm."""
     left, right = np.asarray(left, float), np.asarray(right, float)
@@ -69,7 +74,7 @@ def squared_objective(seen, left, right, penalty):
 
 
 def cmfrec_to_reach(objective, seen, penalty, rank, repeats=1):
-    """cmfrec's time and sweeps to an objective; it is told the rank. Its last try if it never gets there."""
+    """cmfrec's time and sweeps to an objective, told the rank; or its longest time, and None."""
     import scipy.sparse
     from cmfrec import CMF
 
@@ -77,9 +82,9 @@ def cmfrec_to_reach(objective, seen, penalty, rank, repeats=1):
     plain = dict.fromkeys(
         ["user_bias", "item_bias", "center", "finalize_chol", "precompute_for_predictions"], False
     )
-    for sweeps in (4, 6, 8, 10, 12, 15, 17, 20, 23, 26, 30, 40, 60, 100):
+    for sweeps in (2, 3, 4, 6, 8, 10, 12, 15, 17, 20, 23, 26, 30, 40, 60, 100):
         peer = CMF(k=rank + 5, lambda_=len(seen) * penalty / 2, niter=sweeps, verbose=False, **plain)
         seconds, _ = timed(lambda peer=peer: peer.fit(matrix), repeats)
         if squared_objective(seen, peer.A_, peer.B_, penalty) <= objective:
-            break
-    return seconds, sweeps
+            return seconds, sweeps
+    return seconds, None

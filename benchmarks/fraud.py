@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from common import movielens
 from scipy.stats import rankdata
 
 import steadyrank as sr
@@ -15,11 +16,6 @@ FITS = {
     "convex, Huber": {"method": "convex"},
     "convex, squared": {"method": "convex", "loss": "squared"},
 }
-
-
-def split(folder, rng):
-    table = rng.permutation(np.loadtxt(folder / "ml-100k/u.data")[:, :3]) - [1, 1, 0]
-    return [sr.Observations(*part.T, (USERS, FILMS)) for part in np.split(table, [80_000])]
 
 
 def film_statistics(train):
@@ -79,7 +75,7 @@ def main():
     parser.add_argument("--films", type=int, default=3, help="how many films to push, one at a time")
     arguments = parser.parse_args()
     rng = np.random.default_rng(arguments.seed)
-    train, test = split(arguments.data, rng)
+    train, test = movielens(arguments.data, "100k", arguments.seed)
     counts, means, _ = film_statistics(train)
     targets = rng.choice(
         np.flatnonzero((counts >= 20) & (counts <= 100) & (means < 3)), arguments.films, False

@@ -9,23 +9,18 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from common import timed
 
 import steadyrank as sr
 from steadyrank.files import read
 
 
 def seconds(work, repeats):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return timed(work, repeats)[0]
 
 
 def python(*arguments):

@@ -9,11 +9,11 @@ DIR holds CDnet's highway clip as video/highway/input and video/highway/groundtr
 import argparse
 import multiprocessing
 import tempfile
-import time
 from pathlib import Path
 
 import av
 import numpy as np
+from common import timed
 from PIL import Image
 
 from steadyrank.video import separate
@@ -68,8 +68,8 @@ def f_measure(masks, folder):
 
 def frame_rate(method, source):
     """Frames a second from the path to the last mask: decoding and fitting count."""
-    start = time.perf_counter()
-    return sum(1 for _ in method(source)) / (time.perf_counter() - start)
+    seconds, count = timed(lambda: sum(1 for _ in method(source)))
+    return count / seconds
 
 
 def write_clip(path, count, height, width):
