@@ -10,9 +10,9 @@ from steadyrank.problem import Problem, State
 from steadyrank.spectral import Factors
 
 Iterate = Callable[[Problem, Factors | None, type], Iterator[State]]
-EXACT_MISFIT = 1e-6
+_EXACT_MISFIT = 1e-6
 _SINGLE_TOL, _SINGLE_RANGE, _SINGLE_SLOPE = 5e-5, 1e15, 1e4
-_PATIENCE = 5
+_PATIENCE = 20
 
 
 def in_enough_precision(iterate: Iterate, problem: Problem, start: Factors | None) -> Iterator[State]:
@@ -39,27 +39,32 @@ class Refinement:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.mark, self.waited, self.misfit = problem, np.inf, 0, 0.0
-        self.rank_at_tol: int | None = None
+        self.problem, self.misfit, self.relative_misfit = problem, 0.0, np.inf
+        self.best, self.waited = np.inf, 0
+        self.rank_near_tol: int | None = None
         self.active = self.finished = False
 
     def update(
         self, singular_values: NDArray, inliers: float, squared_misfit: float, estimate: float
     ) -> None:
-        block, rank = self.problem.block, len(singular_values)
+        block, rank, tol = self.problem.block, len(singular_values), self.problem.tol
         freedom = rank * (block.height + block.shape[1] - rank)
         self.active, self.misfit = False, sqrt(squared_misfit / max(inliers, 1))
         if self.finished or self.problem.loss.fixed_softness or not rank or inliers < 1.3 * freedom:
             return
         mean_square = np.square(singular_values).sum() / (block.height * block.shape[1])
-        misfit = self.misfit / sqrt(mean_square)
-        self.mark, self.waited = (misfit, 0) if misfit < 0.7 * self.mark else (self.mark, self.waited + 1)
-        if self.rank_at_tol is None and estimate <= self.problem.tol:
-            self.rank_at_tol, self.waited = rank, 0
-        if self.rank_at_tol is not None:  # a rising rank would be fitting faint noise
-            self.finished = misfit <= EXACT_MISFIT or self.waited >= _PATIENCE or rank > self.rank_at_tol
-        self.active = not self.finished and self.waited < _PATIENCE
+        misfit = self.relative_misfit = self.misfit / sqrt(mean_square)
+        self.best, self.waited = (misfit, 0) if misfit < 0.7 * self.best else (self.best, self.waited + 1)
+        if self.rank_near_tol is None and estimate <= 3 * tol:
+            self.rank_near_tol, self.waited = rank, 0
+        if self.rank_near_tol is not None:
+            recovered = misfit <= _EXACT_MISFIT and rank <= self.rank_near_tol and estimate <= tol
+            fitting_noise = rank > 1.1 * self.rank_near_tol + 3
+            self.finished = recovered or fitting_noise or self.waited >= _PATIENCE
+        self.active = not self.finished
 
     def urgency(self) -> float:
-        """How much more than usual the misfit counts against the dual's error, in choosing the smoothing."""
-        return 1.0 if not self.active else 50.0 if self.rank_at_tol is None else 1e4
+        """How many times more than usual the misfit counts, in choosing the smoothing."""
+        if self.rank_near_tol is None:
+            return 50.0 if self.active and self.waited < _PATIENCE / 4 else 1.0
+        return 1e4 if self.active and self.relative_misfit > _EXACT_MISFIT else 1.0
