@@ -5,10 +5,11 @@ On a cluster every worker makes the very same call on its own rows. They meet on
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +56,21 @@ class Team:
     def whole_cell(self, row: int, col: int) -> tuple[int, int]:
         """Where a cell of this member's share lies in the user's matrix."""
         return (row, col + self.offset) if self.by_columns else (row + self.offset, col)
+
+
+if TYPE_CHECKING:
+    team_property = cached_property
+else:
+
+    class team_property(cached_property):
+        """A cached property that may wait for other members.
+
+        Python 3.11 locks `cached_property` across instances, which would deadlock members in one process.
+        """
+
+        def __init__(self, function):
+            super().__init__(function)
+            self.lock = nullcontext()
 
 
 ALONE = Team()

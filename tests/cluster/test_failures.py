@@ -2,7 +2,8 @@ import time
 
 import numpy as np
 import pytest
-from cluster.problems import frame, planted, triples
+from distributed import Client
+from cluster.problems import chunked, frame, planted, triples
 
 import steadyrank as sr
 from steadyrank import checkpoint
@@ -81,3 +82,11 @@ def test_a_killed_worker_is_survived(cluster, monkeypatch):
             before.sparse().compute()
     finally:
         cluster.add_workers(1)
+
+
+@pytest.mark.parametrize("form", [lambda matrix: frame(triples(matrix)), chunked])
+def test_workers_in_one_process_do_not_block_each_other(form):
+    matrix = planted((60, 20), 0.6)
+    with Client(n_workers=2, threads_per_worker=1, processes=False, dashboard_address=None):
+        solution = sr.solve(form(matrix), sr.Huber(1), 1e-2)
+    assert solution.objective == pytest.approx(sr.solve(matrix, sr.Huber(1), 1e-2).objective, rel=1e-3)

@@ -10,6 +10,7 @@ from steadyrank.automatic.components import Subspace
 from steadyrank.automatic.model import Model
 from steadyrank.automatic.scale import Bounds, Scale, rating_range
 from steadyrank.bayes import choose_kind, fit_bayes
+from steadyrank.cluster import is_dask
 from steadyrank.estimate import Kind
 from steadyrank.matrices import Absent, as_observations
 from steadyrank.progress import Progress, reporter
@@ -63,6 +64,8 @@ def fit(
         raise ValueError(f"kind must be 'table', 'ratings' or None, not {kind!r}")
     if method == "auto" and (loss is not None or penalty is not None):
         raise ValueError("loss and penalty apply to method='convex'")
+    if is_dask(data):
+        raise TypeError("fit runs on one machine, so pass data.compute(); solve and pcp take Dask data")
     codes = as_list(missing)
     table = read_table(
         data, long=long, labels=labels, columns=columns, index=index, missing=codes, absent=absent

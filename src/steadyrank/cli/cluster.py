@@ -55,7 +55,7 @@ def opened(
 
 
 def write_partitions(frame: Any, write: Callable[[Any, Path], None], path: Path) -> None:
-    """One CSV file from a Dask frame, holding a partition at a time. `write` makes each a file with a header."""
+    """One CSV file from a Dask frame, a partition at a time. `write` gives each a header line."""
     from steadyrank.atomic import atomic_path
 
     with atomic_path(path) as whole, whole.open("wb") as out, TemporaryDirectory(dir=whole.parent) as folder:
