@@ -2,8 +2,8 @@ import time
 
 import numpy as np
 import pytest
-from distributed import Client
 from cluster.problems import chunked, frame, planted, triples
+from distributed import Client
 
 import steadyrank as sr
 from steadyrank import checkpoint
