@@ -7,14 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.blocks.base import Block
-from steadyrank.kernels.threads import parallel_map
 from steadyrank.spectral import Factors, add_constant
 
 Result = TypeVar("Result")
-_SLAB_CELLS = 1 << 18
 
 
-def cells_outside(factors: Factors, low: float, high: float) -> tuple[NDArray, NDArray]:
+def cells_outside(factors: Factors, low: float, high: float, block: Block) -> tuple[NDArray, NDArray]:
     """The cells below `low` or above `high`, numbered row by row in rising order, and their entries."""
     width = len(factors.right)
 
@@ -22,14 +20,17 @@ def cells_outside(factors: Factors, low: float, high: float) -> tuple[NDArray, N
         found = np.flatnonzero((slab < low) | (slab > high))
         return rows[found // len(cols)] * width + cols[found % len(cols)], slab.ravel()[found]
 
-    found = [(np.zeros(0, np.int64), np.zeros(0)), *_scan(factors, min(-low, high), find)]
+    found = [
+        (block.zeros((0,), np.int64), block.zeros((0,), float)),
+        *_scan(block, factors, min(-low, high), find),
+    ]
     return np.concatenate([cells for cells, _ in found]), np.concatenate([entries for _, entries in found])
 
 
 def move_inside(factors: Factors, bounds: tuple[float, float], block: Block) -> Factors:
     """The matrix, shrunk and shifted just enough to lie in the box. Clipping would make it full rank."""
     low, high = bounds
-    ranges = _scan(factors, min(-low, high), lambda rows, cols, slab: (slab.min(), slab.max()))
+    ranges = _scan(block, factors, min(-low, high), lambda rows, cols, slab: (slab.min(), slab.max()))
     least = -block.largest(-min((pair[0] for pair in ranges), default=0.0))
     most = block.largest(max((pair[1] for pair in ranges), default=0.0))
     if low < 0 < high:  # screened cells are inside, and so is zero
@@ -49,7 +50,7 @@ def move_inside(factors: Factors, bounds: tuple[float, float], block: Block) -> 
 
 
 def _scan(
-    factors: Factors, safe: float, function: Callable[[NDArray, NDArray, NDArray], Result]
+    block: Block, factors: Factors, safe: float, function: Callable[[NDArray, NDArray, NDArray], Result]
 ) -> list[Result]:
     """`function` of slabs of the matrix, leaving out rows and columns that provably stay within +-`safe`."""
     root = np.sqrt(factors.values).astype(factors.left.dtype)
@@ -59,9 +60,9 @@ def _scan(
     cols = np.flatnonzero(right_norms * left_norms.max() >= safe)
     if not len(cols):
         return []
-    right, step = right[cols].T, max(_SLAB_CELLS // len(cols), 8)
+    right, step = right[cols].T, max(block.slab_cells // len(cols), 8)
     slabs = [rows[start : start + step] for start in range(0, len(rows), step)]
-    return parallel_map(lambda rows: function(rows, cols, left[rows] @ right), slabs)
+    return block.map_over(lambda rows: function(rows, cols, left[rows] @ right), slabs)
 
 
 def least_product(push: NDArray, bounds: tuple[float, float]) -> float:

@@ -54,7 +54,7 @@ def norm_bound(dual: Dual, wanted: float, margin: float, insist: bool) -> tuple[
     masses, level = np.square(start, dtype=float).sum(axis=0), (wanted / rounding) ** 2
     alphas, betas = np.empty((2, _MAX_STEPS, _PROBES))
     patience = max(min(3 * likely_steps, 300), 30) if insist else 8
-    for steps, (alpha, beta) in enumerate(islice(_lanczos(dual, start), _MAX_STEPS), 1):
+    for steps, (alpha, beta) in enumerate(islice(_lanczos(dual, block.hold(start)), _MAX_STEPS), 1):
         alphas[steps - 1], betas[steps - 1] = alpha, beta
         mass = mass_above(level, alphas[:steps], betas[:steps], masses)
         if (mass < _UNLUCKY and steps >= 8) or (mass == np.inf and steps >= patience):

@@ -48,7 +48,7 @@ def as_observations(matrix: Matrix) -> Observations:
 
 def as_array(observations: Observations, fill: float = np.nan) -> NDArray[np.floating]:
     """The dense form of triples that hold no cell twice."""
-    array = np.full(observations.shape, fill, observations.values.dtype)
+    array = np.full(observations.shape, fill, observations.values.dtype, like=observations.values)
     array[observations.rows, observations.cols] = observations.values
     return array
 
@@ -88,6 +88,6 @@ def _with_zeros(observations: Observations) -> Matrix:
     return Observations(
         np.concatenate([observations.rows, rows]),
         np.concatenate([observations.cols, cols]),
-        np.concatenate([observations.values, np.zeros(len(rows))]),
+        np.concatenate([observations.values, np.zeros(len(rows), like=rows)]),
         observations.shape,
     )

@@ -2,9 +2,12 @@
 
 import operator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from steadyrank.devices import OnDevice
 
 MAX_SIDE = 2**31 - 1
 
@@ -25,7 +28,7 @@ class Observations:
     def __init__(
         self, rows: ArrayLike, cols: ArrayLike, values: ArrayLike, shape: tuple[int, int] | None = None
     ) -> None:
-        rows, cols, values = np.asarray(rows), np.asarray(cols), as_real(values, "values")
+        rows, cols, values = _as_array(rows), _as_array(cols), as_real(values, "values")
         if not (rows.ndim == 1 and rows.shape == cols.shape == values.shape):
             raise ValueError(
                 "rows, cols and values must be 1-D and of one length; "
@@ -53,19 +56,19 @@ class Observations:
 
 def as_real(values: ArrayLike, name: str) -> NDArray[np.floating]:
     """Floats, with NaN for masked entries. float32 and float64 arrays are not copied."""
-    array = np.asanyarray(values)
+    array: Any = values if isinstance(values, OnDevice) else np.asanyarray(values)
     if array.dtype.kind not in "biufO":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     try:
         array = array.astype(np.float32 if array.dtype == np.float32 else np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must hold real numbers: {error}") from None
-    return np.asarray(np.ma.filled(array, np.nan))
+    return _as_array(array.filled(np.nan) if np.ma.isMaskedArray(array) else array)
 
 
 def as_indices(indices: ArrayLike, size: int, name: str) -> NDArray[np.integer]:
     """Whole numbers from 0 to `size` - 1, or an error that names the first that is not."""
-    array = np.asarray(indices)
+    array = _as_array(indices)
     if array.dtype.kind not in "iuf":
         raise TypeError(f"{name} must hold whole numbers, not {array.dtype}")
     if array.dtype.kind == "f" and (array != np.floor(array)).any():
@@ -73,6 +76,10 @@ def as_indices(indices: ArrayLike, size: int, name: str) -> NDArray[np.integer]:
     if array.size and (array.min() < 0 or array.max() >= size):
         raise ValueError(f"{name} holds {array[(array < 0) | (array >= size)][0]}, outside 0 to {size - 1}")
     return array if array.dtype in (np.int32, np.int64) else array.astype(np.int64)
+
+
+def _as_array(values: Any) -> Any:
+    return values if isinstance(values, OnDevice) else np.asarray(values)
 
 
 def infinite_cell(row: object, col: object) -> ValueError:

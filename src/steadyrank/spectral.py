@@ -54,6 +54,7 @@ def svd(matrix: NDArray) -> tuple[NDArray, NDArray, NDArray]:
 
 def whitener(gram: NDArray) -> NDArray:
     """W such that X @ W is an orthonormal basis, given X.T @ X. Directions lost to rounding are dropped."""
+    gram = np.asarray(gram)  # it is small, so a device hands it to the host
     floor = 300 * np.finfo(gram.dtype).eps
     norms = np.sqrt(gram.diagonal(), dtype=float)
     scale = 1 / np.where(norms > 0, norms, np.inf)
@@ -91,9 +92,9 @@ def add_constant(factors: Factors, scale: float, shift: float, total: Total) -> 
 
 def _with_ones(basis: NDArray, total: Total) -> tuple[NDArray, NDArray]:
     """An orthonormal basis extended to span the vector of ones, and that vector's coordinates in it."""
-    rest, coordinates = np.ones(len(basis)), np.zeros(basis.shape[1])
+    rest, coordinates = np.ones(len(basis), like=basis), np.zeros(basis.shape[1])
     for _ in range(3):  # it may lie almost within the span, and then one pass leaves mostly rounding
-        along = total(basis.T @ rest)
+        along = np.asarray(total(basis.T @ rest))
         rest, coordinates = rest - basis @ along, coordinates + along
     length = float(np.sqrt(total(rest @ rest)))
     if length <= 1e-15 * np.linalg.norm(coordinates):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from cluster.problems import chunked, frame, planted, triples
+from gpu.devices import DEVICES, strictly
 
 import steadyrank as sr
 from steadyrank.exact import layout
@@ -45,15 +46,28 @@ def assert_agree(solution, reference):
         )
 
 
+def case(name, share):
+    """A matrix, and its solution in the dense block."""
+    matrix = planted((130, 45) if list(CALLS).index(name) % 2 else (45, 130), share)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layout, "DENSE_SHARE", 0.0)
+        return matrix, CALLS[name](matrix)
+
+
 @pytest.mark.parametrize("block", ["sparse", "dense on a cluster", "sparse on a cluster"])
 @pytest.mark.parametrize("name", CALLS)
-def test_every_block_agrees_with_the_dense_one(cluster, monkeypatch, name, block):
-    shape = (130, 45) if list(CALLS).index(name) % 2 else (45, 130)
-    matrix = planted(shape, 0.7 if block == "dense on a cluster" else 0.28)
-    with monkeypatch.context() as patch:
-        patch.setattr(layout, "DENSE_SHARE", 0.0)
-        reference = CALLS[name](matrix)
+def test_every_block_agrees_with_the_dense_one(cluster, name, block):
+    matrix, reference = case(name, 0.7 if block == "dense on a cluster" else 0.28)
     data = {"sparse": triples(matrix), "dense on a cluster": chunked(matrix)}.get(block)
     solution = CALLS[name](frame(triples(matrix)) if data is None else data)
     assert_agree(solution, reference)
     assert len(solution.traffic) == (0 if block == "sparse" else 3)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("block", ["dense", "sparse"])
+@pytest.mark.parametrize("name", CALLS)
+def test_every_block_on_a_device_agrees_with_the_dense_one(name, block, device):
+    matrix, reference = case(name, 0.7 if block == "dense" else 0.28)
+    with strictly():
+        assert_agree(CALLS[name](matrix if block == "dense" else triples(matrix), device=device), reference)

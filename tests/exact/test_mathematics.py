@@ -74,7 +74,7 @@ def test_factor_svd_of_dependent_factors():
 def test_screening_misses_no_cell_outside_the_box():
     rng = np.random.default_rng(0)
     left, right = rng.standard_t(3, (400, 2)), rng.standard_t(3, (900, 2))
-    cells, entries = cells_outside(factor_svd(left, right, unshared), -30.0, 40.0)
+    cells, entries = cells_outside(factor_svd(left, right, unshared), -30.0, 40.0, DenseBlock(left @ right.T))
     matrix = (left @ right.T).ravel()
     np.testing.assert_array_equal(cells, np.flatnonzero((matrix < -30) | (matrix > 40)))
     np.testing.assert_allclose(entries, matrix[cells])

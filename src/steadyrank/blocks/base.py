@@ -6,16 +6,17 @@ solver runs on one block that holds everything, or at once on several that each 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from steadyrank.kernels import dense
+from steadyrank.kernels.lanes import aligned_empty
 from steadyrank.kernels.threads import parallel_map, parallel_sum
-from steadyrank.team import Summable, Team, current_team
+from steadyrank.team import Summable, Team, current_team, team_property
 
 Result = TypeVar("Result")
 Line = Literal["rows", "columns"]
@@ -60,6 +61,10 @@ class Block(ABC):
     weights: NDArray | None = None
     prices: NDArray | None = None
     team: Team
+    kernels: Any = dense
+    """The fused passes over dense cells."""
+    slab_cells = 1 << 18
+    """How many cells of a factored matrix to work out at a time."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         block = super().__new__(cls)
@@ -70,17 +75,17 @@ class Block(ABC):
     def dtype(self) -> np.dtype:
         return self.values.dtype
 
-    @cached_property
+    @team_property
     def height(self) -> int:
         """The rows of the whole matrix."""
         return int(self.total(self.shape[0]))
 
-    @cached_property
+    @team_property
     def count(self) -> int:
         """The observations of the whole matrix."""
         return int(self.sum_over_cells(lambda piece: np.count_nonzero(~np.isnan(self.values[piece.index]))))
 
-    @cached_property
+    @team_property
     def extent(self) -> float:
         """The largest size of a value."""
         sizes = self.map(lambda piece: np.fmax.reduce(np.abs(self.values[piece.index]), axis=None, initial=0))
@@ -109,7 +114,20 @@ class Block(ABC):
 
     def map(self, function: Callable[[Piece], Result]) -> list[Result]:
         """`function` of every piece, on all cores."""
-        return parallel_map(function, self.pieces)
+        return self.map_over(function, self.pieces)
+
+    def map_over(self, function: Callable[[Any], Result], parts: Sequence[Any]) -> list[Result]:
+        return parallel_map(function, parts)
+
+    def hold(self, array: NDArray) -> NDArray:
+        """The array in the memory that holds the data, where `empty` and `zeros` also make theirs."""
+        return array
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
+        return aligned_empty(shape, dtype)
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
+        return np.zeros(shape, dtype)
 
     @abstractmethod
     def astype(self, dtype: DTypeLike) -> Self:

@@ -1,7 +1,6 @@
 """A block that is a 2-D array in this process's memory, with NaN in the gaps."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
@@ -9,32 +8,33 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from steadyrank.blocks.base import Block, Line, Piece
-from steadyrank.kernels.dense import subtract_observed
 from steadyrank.kernels.threads import thread_count
+from steadyrank.team import team_property
 
-_PIECE_CELLS = 1 << 16
 _MIN_PIECE_ROWS = 64  # thinner slabs make matrix products slow
 
 
 class DenseBlock(Block):
     """The data is `array / unit`. The array may be any view: it is neither copied nor changed."""
 
+    piece_cells = 1 << 16
+
     def __init__(self, array: NDArray, unit: float = 1.0) -> None:
         self.values, self.unit, self.shape = array, unit, (array.shape[0], array.shape[1])
-        count = -(-len(array) // max(_PIECE_CELLS // array.shape[1], _MIN_PIECE_ROWS))
+        count = -(-len(array) // max(self.piece_cells // array.shape[1], _MIN_PIECE_ROWS))
         if count > 1:
             count += -count % thread_count()
         edges = np.unique(np.linspace(0, len(array), count + 1).astype(int)).tolist()
         self.pieces = [DensePiece(slice(*rows), slice(*rows)) for rows in pairwise(edges)]
 
-    @cached_property
+    @team_property
     def extent(self) -> float:
         return super().extent / self.unit
 
     def astype(self, dtype: DTypeLike) -> Self:
         if self.values.dtype == dtype and self.values.flags.c_contiguous and self.unit == 1:
             return self
-        copy = np.empty(self.shape, dtype)
+        copy = self.empty(self.shape, dtype)
         self.map(
             lambda piece: np.multiply(
                 self.values[piece.index], np.float64(1 / self.unit), out=copy[piece.index]
@@ -43,15 +43,14 @@ class DenseBlock(Block):
         return type(self)(copy)
 
     def residual(self, piece: Piece, estimate: NDArray) -> NDArray:
-        return subtract_observed(self.values[piece.index].ravel(), 1 / self.unit, estimate.ravel()).reshape(
-            estimate.shape
-        )
+        data = self.values[piece.index].ravel()
+        return self.kernels.subtract_observed(data, 1 / self.unit, estimate.ravel()).reshape(estimate.shape)
 
     def prepare(self, factor: NDArray, dtype: np.dtype | None = None) -> NDArray:
         return np.ascontiguousarray(factor, dtype or self.dtype)
 
     def times(self, cells: NDArray, right: NDArray) -> NDArray:
-        right, out = self.prepare(right, cells.dtype), np.empty((len(cells), right.shape[1]), cells.dtype)
+        right, out = self.prepare(right, cells.dtype), self.empty((len(cells), right.shape[1]), cells.dtype)
         self.map(lambda piece: np.matmul(cells[piece.index], right, out=out[piece.rows]))
         return out
 

@@ -38,7 +38,7 @@ class SparseBlock(Block):
         threads = min(thread_count(), max(len(observations) // _SMALLEST_SHARE, 1))
         self.shares = self._split(threads)
         self._piece_rows = self._split(threads * -(-len(observations) // (threads * _PIECE_SIZE)))
-        weights, prices = _select(weights, prices, self.order)
+        weights, prices = select(weights, prices, self.order)
         self._fill(observations.values[self.order].astype(dtype, copy=False), weights, prices)
 
     def with_values(self, values: NDArray) -> Self:
@@ -106,7 +106,7 @@ class SparseBlock(Block):
         self.pieces = []
         for first, last in self._piece_rows:
             index = slice(int(self.indptr[first]), int(self.indptr[last]))
-            scales = _select(weights, prices, index, self.dtype)
+            scales = select(weights, prices, index, self.dtype)
             indptr = self.indptr[first : last + 1] - index.start
             self.pieces.append(
                 SparsePiece(
@@ -143,7 +143,7 @@ class SparsePiece(Piece):
         )
 
 
-def _select(
+def select(
     weights: NDArray | None, prices: NDArray | None, index: NDArray | slice, dtype: DTypeLike = float
 ) -> tuple[NDArray | None, NDArray | None]:
     """Part of both arrays. If they are one array they stay one, which losses take as a short cut."""

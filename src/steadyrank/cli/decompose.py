@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Option
 
 from steadyrank.cli.cluster import Checkpoint, Scheduler, Workers, opened, write_partitions
-from steadyrank.cli.exact import FACTOR_FILES, High, Low, MaxIter, Tol, summarise, write_factors
+from steadyrank.cli.exact import (
+    FACTOR_FILES,
+    Device,
+    High,
+    Low,
+    MaxIter,
+    Tol,
+    check_device,
+    summarise,
+    write_factors,
+)
 from steadyrank.cli.options import File, Json, Out, Reader, with_reader
 from steadyrank.cli.output import output_paths, progress_bar, show
 from steadyrank.cli.trust import FullCheck, verdict
@@ -53,6 +63,7 @@ def decompose(
     checkpoint: Checkpoint = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
+    device: Device = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
@@ -83,6 +94,7 @@ def decompose(
         sparse_bound=sparse_bound,
         sparsity=sparsity,
     )
+    check_device(device, bool(scheduler or workers))
     with progress_bar() as progress, ExitStack() as stack:
         progress(Step(f"reading {file.name}", 0))
         source, table = stack.enter_context(opened(read, file, scheduler, workers))
@@ -97,6 +109,7 @@ def decompose(
             max_iter=max_iter,
             progress=progress,
             checkpoint=checkpoint,
+            device=device,
         )
         outliers = solution.sparse()
         if scheduler or workers:

@@ -14,8 +14,20 @@ Tol = Annotated[float, Option(metavar="X", help="Stop at this certified relative
 MaxIter = Annotated[int | None, Option(metavar="N", help="Stop after this many iterations, with a warning.")]
 Low = Annotated[float | None, Option(metavar="X", help="No cell of the low-rank matrix goes below this.")]
 High = Annotated[float | None, Option(metavar="X", help="No cell of the low-rank matrix goes above this.")]
+Device = Annotated[
+    str | None, Option(metavar="NAME", help="Work on a GPU through PyTorch: cuda or cuda:N (extra gpu).")
+]
 
 FACTOR_FILES = ("factors.npz", "row_labels.csv", "column_labels.csv")
+
+
+def check_device(device: str | None, on_cluster: bool = False) -> None:
+    """Refuse a device that cannot be used, before the file is read."""
+    from steadyrank.gpu import chosen_device
+
+    if device is not None and on_cluster:
+        raise ValueError("--device works in one process, without --scheduler or --workers")
+    chosen_device(device, None)
 
 
 def summarise(solution: "Solution", table: "Table | None" = None) -> dict[str, Any]:

@@ -6,7 +6,17 @@ from typing import Annotated, Literal
 from typer import Option
 
 from steadyrank.cli.cluster import Checkpoint, Scheduler, Workers, opened
-from steadyrank.cli.exact import FACTOR_FILES, High, Low, MaxIter, Tol, summarise, write_factors
+from steadyrank.cli.exact import (
+    FACTOR_FILES,
+    Device,
+    High,
+    Low,
+    MaxIter,
+    Tol,
+    check_device,
+    summarise,
+    write_factors,
+)
 from steadyrank.cli.options import File, Json, Out, Reader, with_reader
 from steadyrank.cli.output import output_paths, progress_bar, show
 from steadyrank.progress import Step
@@ -40,6 +50,7 @@ def solve(
     checkpoint: Checkpoint = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
+    device: Device = None,
     out: Out = None,
     as_json: Json = False,
 ) -> None:
@@ -74,6 +85,7 @@ def solve(
     ]
     chosen_loss = make_loss(*(value for value in (kappa, level) if value is not None))
 
+    check_device(device, bool(scheduler or workers))
     with progress_bar() as progress, ExitStack() as stack:
         progress(Step(f"reading {file.name}", 0))
         source, table = stack.enter_context(opened(read, file, scheduler, workers))
@@ -97,6 +109,7 @@ def solve(
             max_iter=max_iter,
             progress=progress,
             checkpoint=checkpoint,
+            device=device,
         )
         summary = summarise(solution, table)
         if test is not None:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from steadyrank.arguments import require_count, require_positive
 from steadyrank.blocks.base import Piece
 from steadyrank.checkpoint import CheckpointPath, as_checkpoint
+from steadyrank.devices import Device
 from steadyrank.dual import Dual, norm_bound
 from steadyrank.exact.entry import exact_call
 from steadyrank.exact.formulation import Bounds, Formulation
@@ -48,6 +49,7 @@ def solve(
     warm_start: Solution | None = None,
     progress: Progress = None,
     checkpoint: CheckpointPath = None,
+    device: Device = None,
 ) -> Solution:
     """Minimise mean(loss(y - B[cell])) + `penalty` ||B||_*, to a certified relative gap of `tol`.
 
@@ -67,6 +69,7 @@ def solve(
         warm_start: An earlier `Solution` of the same shape to start from.
         progress: True, False, or a function that takes each `Step`. None shows long work on a terminal.
         checkpoint: A file that the run is saved to at intervals. The same call goes on from it.
+        device: "cuda" solves on a GPU, through PyTorch. A tensor as `data` selects its own device.
     """
     if (penalty is None) == (radius is None):
         raise ValueError("give either penalty or radius")
@@ -94,6 +97,7 @@ def solve_path(
     warm_start: Solution | None = None,
     progress: Progress = None,
     checkpoint: CheckpointPath = None,
+    device: Device = None,
 ) -> list[Solution]:
     """`solve` at each of `penalties`, each started from the one before. Give them in falling order.
 
@@ -124,7 +128,7 @@ def largest_penalty(formulation: Formulation) -> float:
     """The penalty from which B = 0 is optimal: the spectral norm of the loss's slopes there."""
     problem, _ = replace(formulation, penalty=1 / formulation.count).problem(None, 1e-3)
     block, softness = problem.block.astype(float), problem.loss.fixed_softness or 1e-12 * problem.scale
-    slopes = np.empty(block.values.shape)
+    slopes = block.empty(block.values.shape, float)
     split = problem.loss.outliers.split(block, lambda piece: block.values[piece.index], softness)
 
     def fill(piece: Piece) -> None:

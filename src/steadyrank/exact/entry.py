@@ -8,6 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from steadyrank.cluster import is_dask
 from steadyrank.errors import ConvergenceWarning
+from steadyrank.gpu import chosen_device
 from steadyrank.tables import numeric_matrix
 
 Arguments = ParamSpec("Arguments")
@@ -25,7 +26,14 @@ def exact_call(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
         options = dict(bound.arguments)
         data = options.pop("data")
         result: Any
-        if is_dask(data):
+        device, start = chosen_device(options["device"], data), options["warm_start"]
+        if device is None and hasattr(start, "on_host"):
+            options["warm_start"] = start.on_host()
+        if device is not None:
+            from steadyrank.exact.on_device import solve_on_device
+
+            result = solve_on_device(function, data, options, device)
+        elif is_dask(data):
             from steadyrank.exact.remote import solve_on_cluster
 
             result = solve_on_cluster(call, data, options)

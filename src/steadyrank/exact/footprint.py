@@ -1,6 +1,9 @@
 """The least memory that a solve takes beside its input, checked before any of it is allocated."""
 
+from typing import Any
+
 from steadyrank.blocks.mapped import is_mapped
+from steadyrank.devices import OnDevice
 from steadyrank.matrices import Matrix
 from steadyrank.memory import require_memory
 from steadyrank.observations import Observations
@@ -22,6 +25,16 @@ def least_bytes(matrix: Matrix, count: int, dense: bool) -> int:
 
 def require_room_for_data(matrix: Matrix, count: int, dense: bool) -> None:
     what = f"solving {count:,} observations of a {matrix.shape[0]:,} x {matrix.shape[1]:,} matrix"
+    values: Any = matrix.values if isinstance(matrix, Observations) else matrix
+    if isinstance(values, OnDevice):
+        from steadyrank.gpu.device import require_device_memory
+
+        needed = least_bytes(matrix, count, dense)
+        if not dense:  # each observation's row, and its place in the transpose
+            needed += 12 * count
+        elif values is matrix:  # the copy of the data is already there
+            needed -= values.size * values.itemsize
+        return require_device_memory(needed, what, values.device)
     if current_team().remote:
         what, way_out = f"{what}, one worker's share,", "add workers or give them more memory"
     elif max(matrix.shape) > 2 * count:

@@ -62,7 +62,7 @@ class Formulation:
 
         def offer(state: State) -> None:
             if saves:
-                saves.offer(lambda: _scaled(state.factors(), unit))
+                saves.offer(lambda: _to_save(state.factors(), unit))
 
         with serial_blas():
             start = self._start(warm_start, problem)
@@ -73,7 +73,7 @@ class Formulation:
             with closing(solver.iterate(problem, start)) as states:
                 certificate, history = run(problem, states, max_iter, reporter(progress), offer)
             if saves:
-                saves.finish(_scaled(certificate.factors, unit))
+                saves.finish(_to_save(certificate.factors, unit))
             factors = self._to_user(certificate.factors)
         to_user = self.layout.unit * gain / self.count
         return Solution(
@@ -156,6 +156,10 @@ def require_start(warm_start: Solution, shape: tuple[int, ...]) -> None:
         raise TypeError(f"warm_start must be a Solution, not {type(warm_start).__name__}")
     if warm_start.shape != shape:
         raise ValueError(f"warm_start has shape {warm_start.shape}, but the data has shape {shape}")
+
+
+def _to_save(factors: Factors, unit: float) -> Factors:
+    return Factors(np.asarray(factors.left), factors.values * unit, np.asarray(factors.right))
 
 
 def _scaled(factors: Factors, factor: float) -> Factors:

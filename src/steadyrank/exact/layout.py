@@ -14,6 +14,7 @@ from steadyrank.blocks.base import Block, Piece
 from steadyrank.blocks.dense import DenseBlock
 from steadyrank.blocks.mapped import MappedBlock, is_mapped
 from steadyrank.blocks.sparse import SparseBlock
+from steadyrank.devices import OnDevice
 from steadyrank.exact.footprint import require_room_for_data
 from steadyrank.matrices import Matrix, as_array, as_observations, first_repeat
 from steadyrank.observations import Observations
@@ -47,19 +48,19 @@ class Layout:
     def checksum(self) -> int:
         """A hash of the cells and their values, whatever their order and however a team shares them."""
         block, unit = self.block, 1.0 if isinstance(self.block, DenseBlock) else self.unit
-        rows = _scrambled(np.arange(block.shape[0], dtype=np.uint64) + np.uint64(block.team.offset + 2**32))
-        cols = _scrambled(np.arange(block.shape[1], dtype=np.uint64))
+        rows = block.hold(_scrambled(np.arange(block.shape[0], dtype=np.int64) + (block.team.offset + 2**32)))
+        cols = block.hold(_scrambled(np.arange(block.shape[1], dtype=np.int64)))
 
         def hashes(piece: Piece) -> NDArray:
             values = block.values[piece.index].astype(float) * unit
-            keys = _scrambled(values.view(np.uint64) ^ piece.spread(rows, "rows")) ^ piece.spread(
+            keys = _scrambled(values.view(np.int64) ^ piece.spread(rows, "rows")) ^ piece.spread(
                 cols, "columns"
             )
             if piece.weights is not None:  # rounded, since their mean depends on the order of summing
-                keys += piece.weights.astype(np.float16).view(np.uint16)
+                keys += piece.weights.astype(np.float16).view(np.int16)
             return _scrambled(keys[~np.isnan(values)]).sum(keepdims=True)
 
-        return int(block.sum_over_cells(hashes)[0])
+        return int(block.sum_over_cells(hashes)[0]) % 2**64
 
 
 def lay_out(
@@ -83,7 +84,7 @@ def lay_out(
     unit = 1.0 if 2.0**-12 < scale < 2.0**12 else 2.0 ** frexp(scale)[1]
     if dense:
         array = as_array(matrix) if isinstance(matrix, Observations) else matrix
-        kind = MappedBlock if is_mapped(array) else DenseBlock
+        kind = _kinds(array)[0]
         borrowed = from_array and kind is DenseBlock and not team.remote
         return Layout(
             kind(array.T if transposed else array, unit), transposed, unit, scale / unit, from_array, borrowed
@@ -91,7 +92,7 @@ def lay_out(
     seen = as_observations(matrix)
     if transposed:
         seen = Observations(seen.cols, seen.rows, seen.values, seen.shape[::-1])
-    block = SparseBlock(seen, seen.values.dtype, weights, prices)
+    block = _kinds(seen.values)[1](seen, seen.values.dtype, weights, prices)
     del block.order  # as large as the block itself, and no exact call needs it
     if unit != 1:
         block = block.with_values(block.values / np.float64(unit))
@@ -112,8 +113,17 @@ def has_repeats(matrix: Matrix) -> bool:
     return bool(current_team().largest(float(repeated_cell(matrix) is not None)))
 
 
+def _kinds(values: NDArray) -> tuple[type[DenseBlock], type[SparseBlock]]:
+    """The blocks for the memory that holds `values`."""
+    if isinstance(values, OnDevice):
+        from steadyrank.gpu.blocks import DeviceDenseBlock, DeviceSparseBlock
+
+        return DeviceDenseBlock, DeviceSparseBlock
+    return MappedBlock if is_mapped(values) else DenseBlock, SparseBlock
+
+
 def _observed(array: NDArray) -> int:
-    block = DenseBlock(array)
+    block = _kinds(array)[0](array)
     return sum(block.map(lambda piece: int(np.count_nonzero(~np.isnan(array[piece.index])))))
 
 
@@ -137,6 +147,6 @@ def _median_size(values: NDArray) -> float:
 
 
 def _scrambled(keys: NDArray) -> NDArray:
-    """A one-to-one map of 64-bit words under which near keys end far apart."""
-    keys = (keys ^ (keys >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-    return keys ^ (keys >> np.uint64(29))
+    """A one-to-one map of 64-bit words under which near keys end far apart. Signed, for CUDA's sake."""
+    keys = (keys ^ ((keys >> 32) & (2**32 - 1))) * (0x9E3779B97F4A7C15 - 2**64)
+    return keys ^ ((keys >> 29) & (2**35 - 1))

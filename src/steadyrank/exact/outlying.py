@@ -46,7 +46,7 @@ class OutlyingPart:
 
     def matrix(self) -> NDArray | scipy.sparse.coo_array:
         """An array if the data was one, else a sparse array. A repeated cell holds its observations' mean."""
-        layout, cells = self.layout, self._per_observation()
+        layout, cells = self.layout, self.per_observation()
         if not isinstance(layout.block, SparseBlock):
             cells = cells.T if layout.transposed else cells
             return cells if layout.from_array else scipy.sparse.coo_array(cells)
@@ -62,9 +62,9 @@ class OutlyingPart:
             outliers.data /= self.norm_weights[0][outliers.row] * self.norm_weights[1][outliers.col]
         return outliers.toarray() if layout.from_array else outliers
 
-    def _per_observation(self) -> NDArray:
+    def per_observation(self) -> NDArray:
         block, certificate = self.layout.block, self.certificate
-        cells = np.empty(block.values.shape, block.dtype)
+        cells = block.empty(block.values.shape, block.dtype)
         split = self.settled().split
         assert split is not None
         with serial_blas():

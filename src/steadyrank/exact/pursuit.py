@@ -1,7 +1,7 @@
 """Low-rank plus sparse decompositions: the robust PCA family.
 
 Every function takes `bounds` on the low-rank part and `absent`, `tol`, `max_iter`, `warm_start`,
-`progress` and `checkpoint`, as `solve` does. P keeps the observed cells of the p x q matrix M.
+`progress`, `checkpoint` and `device`, as `solve` does. P keeps the observed cells of the p x q matrix M.
 """
 
 from math import inf, sqrt
@@ -12,6 +12,7 @@ import numpy as np
 from steadyrank.arguments import require_positive
 from steadyrank.blocks.base import Line
 from steadyrank.checkpoint import CheckpointPath
+from steadyrank.devices import Device
 from steadyrank.exact.entry import exact_call
 from steadyrank.exact.formulation import Bounds, Formulation
 from steadyrank.exact.layout import Layout, has_repeats, lay_out, repeated_cell
@@ -39,6 +40,7 @@ def pcp(
     warm_start: Solution | None = None,
     progress: Progress = None,
     checkpoint: CheckpointPath = None,
+    device: Device = None,
 ) -> Solution:
     """Principal component pursuit: minimise ||L||_* + w ||S||_1 subject to P(L + S) = P(M).
 
@@ -62,6 +64,7 @@ def stable_pcp(
     warm_start: Solution | None = None,
     progress: Progress = None,
     checkpoint: CheckpointPath = None,
+    device: Device = None,
 ) -> Solution:
     """`pcp` subject to ||P(M - L - S)||_F <= `noise`: about sigma sqrt(n) for n cells with noise sigma."""
     layout = _one_value_a_cell(data)
@@ -82,6 +85,7 @@ def sqrt_pcp(
     warm_start: Solution | None = None,
     progress: Progress = None,
     checkpoint: CheckpointPath = None,
+    device: Device = None,
 ) -> Solution:
     """Minimise ||L||_* + w ||S||_1 + m ||P(M - L - S)||_F, which needs no noise level.
 
@@ -110,6 +114,7 @@ def outlier_pursuit(
     warm_start: Solution | None = None,
     progress: Progress = None,
     checkpoint: CheckpointPath = None,
+    device: Device = None,
 ) -> Solution:
     """Minimise ||L||_* + w (the sum of C's column norms) subject to ||P(M - L - C)||_F <= `noise`.
 
@@ -143,6 +148,7 @@ def low_rank_plus_sparse(
     warm_start: Solution | None = None,
     progress: Progress = None,
     checkpoint: CheckpointPath = None,
+    device: Device = None,
 ) -> Solution:
     """The estimator of Klopp, Lounici and Tsybakov. Cells may repeat.
 

@@ -1,1 +1,19 @@
-"""The PyTorch back end: arrays and blocks on a device. Importing any submodule imports PyTorch."""
+"""The PyTorch back end: arrays and blocks on a device. Only the submodules import PyTorch."""
+
+from importlib.util import find_spec
+from typing import Any
+
+from steadyrank.devices import Device, is_tensor
+
+
+def chosen_device(device: Device, data: Any) -> Any:
+    """The checked `torch.device` that a call runs on: the one named, or a tensor's own. None for NumPy."""
+    if device is None and not is_tensor(data):
+        return None
+    if hasattr(type(data), "__dask_graph__"):
+        raise ValueError("Dask data is solved on its cluster's CPUs; leave out device, or compute() the data")
+    if find_spec("torch") is None:
+        raise ImportError(f"device={device!r} needs PyTorch: pip install 'steadyrank[gpu]'")
+    from steadyrank.gpu.device import checked_device
+
+    return checked_device(data.device if device is None else device)

@@ -20,7 +20,7 @@ from steadyrank.gpu.functions import CREATORS, FUNCTIONS, UFUNCS, apply_ufunc, e
 from steadyrank.gpu.transfer import as_operand, download, numpy_dtype, torch_dtype, upload
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+def _method(function: Any) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: self.__array_function__(function, (), (self, *args), kwargs)
 
 
@@ -92,7 +92,8 @@ class DeviceArray(OnDevice, NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if function in CREATORS:
-            return DeviceArray(CREATORS[function](self.device, *args, **kwargs))
+            options = {name: value for name, value in kwargs.items() if name not in ("order", "device")}
+            return DeviceArray(CREATORS[function](self.device, *args, **options))
         if function not in FUNCTIONS:
             return NotImplemented
         options = {name: _unwrapped(value) for name, value in kwargs.items()}
@@ -105,7 +106,7 @@ class DeviceArray(OnDevice, NDArrayOperatorsMixin):
 
 
 def to_device(array: Any, device: torch.device) -> Any:
-    """A NumPy array, a tensor or a `DeviceArray`, as a `DeviceArray` on `device`. Only the first is copied."""
+    """A NumPy array, a tensor or a `DeviceArray`, as a `DeviceArray` on `device`; shared if it is there."""
     array = _unwrapped(array)
     return DeviceArray(array.detach().to(device) if isinstance(array, Tensor) else upload(array, device))
 

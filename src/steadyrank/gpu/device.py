@@ -1,9 +1,8 @@
 """Check a device and its memory, and hold PyTorch to the precision that the certificate counts on."""
 
 import threading
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -50,15 +49,17 @@ def require_device_memory(n_bytes: float, what: str, device: torch.device) -> No
 @contextmanager
 def working_on(device: torch.device) -> Iterator[None]:
     """Full single precision, whatever the caller's settings, and MemoryError if the device fills up."""
+    current = torch.cuda.device(device) if device.type == "cuda" else nullcontext()
     try:
-        with _full_precision(), torch.autocast(device.type, enabled=False):
+        with current, _full_precision(), torch.autocast(device.type, enabled=False):
             yield
     except torch.OutOfMemoryError as error:
         raise MemoryError(f"{device} ran out of memory; {_WAY_OUT}") from error
 
 
-_MATMULS: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
-_lock, _callers = threading.Lock(), list[list[str]]()
+_backends: Any = torch.backends
+_MATMULS = _backends.cuda.matmul, _backends.mkldnn.matmul
+_lock, _found = threading.Lock(), list[tuple[str, list[str]]]()
 
 
 @contextmanager
@@ -66,21 +67,20 @@ def _full_precision() -> Iterator[None]:
     """TF32 keeps 10 bits, which would void the bound on the dual's norm.
 
     The setting is process-wide, so callers stack what they found, and the last to leave restores the first.
+    PyTorch has an overall switch and one for each back end, and may raise if they disagree.
     """
     with _lock:
-        _callers.append([matmul.fp32_precision for matmul in _MATMULS])
-        _set_precisions(["ieee" if found != "none" else found for found in _callers[-1]])
+        try:
+            overall = torch.get_float32_matmul_precision()
+        except RuntimeError:  # only a back end's own switch was set
+            overall = "highest"
+        _found.append((overall, [matmul.fp32_precision for matmul in _MATMULS]))
+        torch.set_float32_matmul_precision("highest")
     try:
         yield
     finally:
         with _lock:
-            _set_precisions(_callers.pop())
-
-
-def _set_precisions(precisions: list[str]) -> None:
-    for matmul, precision in zip(_MATMULS, precisions, strict=True):
-        if matmul.fp32_precision != precision:
-            matmul.fp32_precision = precision
-
-
-warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", UserWarning, r"steadyrank\.")
+            overall, each = _found.pop()
+            torch.set_float32_matmul_precision(overall)
+            for matmul, precision in zip(_MATMULS, each, strict=True):
+                matmul.fp32_precision = precision

@@ -69,11 +69,13 @@ def _sum(
 
 
 def _clip(tensor: Tensor, low: Any, high: Any = None, out: Tensor | None = None) -> Tensor:
-    return torch.clamp(*promoted(tensor, low, high), out=out)
+    tensor, low, high = promoted(tensor, low, high)
+    return torch.clamp(tensor, low, high, out=out)
 
 
 def _where(condition: Tensor, chosen: Any, other: Any) -> Tensor:
-    return torch.where(condition, *promoted(condition, chosen, other)[1:])
+    _, chosen, other = promoted(condition, chosen, other)
+    return torch.where(condition, chosen, other)
 
 
 def _joined(join: Callable[..., Tensor], arrays: Sequence[Any], dtype: DTypeLike | None = None) -> Tensor:
@@ -168,7 +170,7 @@ def _filled(device: torch.device, shape: Any, value: float, dtype: DTypeLike = f
 CREATORS: dict[Any, Callable[..., Tensor]] = {
     np.empty: lambda device, shape, dtype=float: torch.empty(shape, dtype=torch_dtype(dtype), device=device),
     np.zeros: lambda device, shape, dtype=float: _filled(device, shape, 0, dtype),
-    np.ones: lambda device, shape, dtype=float, order="C": _filled(device, shape, 1, dtype),
-    np.full: lambda device, shape, value, dtype=float, order="C": _filled(device, shape, value, dtype),
+    np.ones: lambda device, shape, dtype=float: _filled(device, shape, 1, dtype),
+    np.full: _filled,
 }
 """The functions that take `like=`."""

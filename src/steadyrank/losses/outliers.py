@@ -218,7 +218,7 @@ def _roots(block: Block, function: Callable[[NDArray], NDArray], low: NDArray, h
     """Where each entry of an increasing function crosses zero, or the nearer end (the Illinois method)."""
     at_low, at_high = function(low), function(high)
     high, low = np.where(at_low >= 0, low, high), np.where(at_high <= 0, high, low)
-    low, last_side = np.minimum(low, high), np.zeros(len(low))
+    low, last_side = np.minimum(low, high), np.zeros_like(low)
     at_low, at_high, guess = np.minimum(at_low, -_TINY), np.maximum(at_high, _TINY), low
     for _ in range(60):
         previous, guess = guess, low + (high - low) * (at_low / (at_low - at_high))

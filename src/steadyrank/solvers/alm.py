@@ -17,7 +17,6 @@ from steadyrank.blocks.base import Block, Piece
 from steadyrank.box import least_product
 from steadyrank.certificate import OUTLIER_LIMIT
 from steadyrank.dual import Dual
-from steadyrank.kernels.dense import shifted_residual, update_twin
 from steadyrank.losses.outliers import PieceMap
 from steadyrank.problem import Problem, State
 from steadyrank.solvers.pace import Refinement, in_enough_precision
@@ -54,18 +53,21 @@ class _Twin:
     """A dense copy of the low-rank matrix, and the multiplier of the constraint that they agree."""
 
     def __init__(self, block: Block) -> None:
-        self.matrix, self.dual = np.zeros(block.shape, block.dtype), np.zeros(block.shape, block.dtype)
+        self.matrix, self.dual = block.zeros(block.shape, block.dtype), block.zeros(block.shape, block.dtype)
+        self.kernels = block.kernels
 
     def shifted(self, piece: Piece, data: NDArray, fitted: NDArray, steps: NDArray) -> NDArray:
         arrays = (data, fitted, self.matrix[piece.index], self.dual[piece.index])
-        return shifted_residual(*(array.ravel() for array in arrays), steps).reshape(fitted.shape)
+        return self.kernels.shifted_residual(*(array.ravel() for array in arrays), steps).reshape(
+            fitted.shape
+        )
 
     def update(
         self, piece: Piece, data: NDArray, fitted: NDArray, noise: PieceMap, steps: NDArray
     ) -> tuple[NDArray, NDArray]:
         shifted = self.shifted(piece, data, fitted, steps)
         arrays = (fitted, shifted, noise(piece, shifted), self.matrix[piece.index], self.dual[piece.index])
-        target, sums = update_twin(*(array.ravel() for array in arrays), steps)
+        target, sums = self.kernels.update_twin(*(array.ravel() for array in arrays), steps)
         return target.reshape(fitted.shape), sums
 
 
@@ -108,7 +110,7 @@ class _Solver:
 
         split, self.softness = problem.loss.split(block, shifted, self.step, self.softness, accuracy=0.7)
         loss_steps, sums = self.steps(self.softness), np.zeros((block.shape[0], 2, len(_Sums._fields)))
-        self.image = np.empty((block.shape[0], basis.shape[1]), block.dtype)
+        self.image = block.empty((block.shape[0], basis.shape[1]), block.dtype)
 
         def visit(piece: Piece) -> NDArray:
             fitted, own = piece.sample(self.left, self.right), sums[piece.rows.start]

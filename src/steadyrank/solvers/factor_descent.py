@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.kernels.lanes import aligned_empty, padded_width
+from steadyrank.kernels.lanes import padded_width
 from steadyrank.solvers.lbfgs import descend
 from steadyrank.solvers.terms import SmoothPart
 from steadyrank.spectral import Factors, factor_svd
@@ -24,7 +24,7 @@ def descend_on_factors(
         smooth.evaluate(start.left, start.right)
         return start, penalty
     height, root = block.shape[0], np.sqrt(start.values).astype(block.dtype)
-    stacked = aligned_empty((height + block.shape[1], padded_width(rank)), block.dtype)
+    stacked = block.empty((height + block.shape[1], padded_width(rank)), block.dtype)
     left, right = stacked[:height], stacked[height:]
     stacked[:, rank:] = 0
     np.multiply(start.left, root, out=left[:, :rank])

@@ -48,10 +48,8 @@ def _first_guess(problem: Problem) -> Factors:
 
 class _Solver:
     def __init__(self, problem: Problem, start: Factors, dtype: type) -> None:
-        self.problem, self.factors = (
-            problem,
-            Factors(start.left.astype(dtype), start.values, start.right.astype(dtype)),
-        )
+        left, right = (problem.block.hold(side.astype(dtype)) for side in (start.left, start.right))
+        self.problem, self.factors = problem, Factors(left, start.values, right)
         self.smooth = SmoothPart(problem, self.factors)
         self.block = block = self.smooth.data.block
         self.probe, self.n_probes, self.growing = Probe(block), LANES, True

@@ -28,7 +28,7 @@ def descend(
 
     # Rows are the gradient, then steps and gradient changes in turn. One product with them gives every
     # inner product that the two-loop recursion needs, so it runs on coefficients.
-    history = np.empty((1 + 2 * _MEMORY, len(point)), point.dtype)
+    history = np.empty((1 + 2 * _MEMORY, len(point)), point.dtype, like=point)
     inner = np.zeros((len(history), len(history)))
     history[0] = gradient_at(point)
     inner[0, 0] = dots(history[0], history[0])

@@ -33,7 +33,9 @@ class Probe:
         def squared(matrix: NDArray) -> NDArray:
             return _beside(right, dual.transposed_times(dual.times(matrix)), unshared)
 
-        start = self.rng.standard_normal((len(right), size), right.dtype) * len(right) ** -0.5
+        start = (
+            self.block.hold(self.rng.standard_normal((len(right), size), right.dtype)) * len(right) ** -0.5
+        )
         known = min(size, self.vectors.shape[1])
         start[:, :known] = self.vectors[:, :known] + 0.2 * start[:, :known]
         filtered = orthonormal(self._filtered(squared, _beside(right, start, unshared)))

@@ -109,21 +109,22 @@ class BoxTerm:
 
     def __init__(self, bounds: tuple[float, float], data: DataTerm, smoothing: float) -> None:
         self.bounds, self.data, self.smoothing = bounds, data, smoothing
-        self.cells, self.multipliers = np.zeros(0, np.int64), np.zeros(0, data.block.dtype)
+        self.cells, self.multipliers = data.block.zeros((0,), np.int64), data.slopes[:0]
         self.violation = 0.0
 
     def rescan(self, factors: Factors) -> None:
         """Choose the cells anew, from a look at all of them."""
         (low, high), block = self.bounds, self.data.block
         margin = min(self.violation, 0.05 * self.data.problem.scale)
-        near, entries = cells_outside(factors, low + margin, high - margin)
+        near, entries = cells_outside(factors, low + margin, high - margin, block)
         self.violation = self._violation(entries)
         held, multipliers = self.cells[self.multipliers != 0], self.multipliers[self.multipliers != 0]
         cells = np.sort(np.concatenate([near, held]), kind="stable")
         self.cells = cells[np.diff(cells, prepend=-1) > 0]
-        self.multipliers = np.zeros(len(self.cells), block.dtype)
+        self.multipliers = block.zeros(self.cells.shape, block.dtype)
         self.multipliers[np.searchsorted(self.cells, held)] = multipliers
-        self.block = SparseBlock(
+        assert isinstance(block, SparseBlock)
+        self.block = type(block)(
             Observations(*np.divmod(self.cells, block.shape[1]), self.multipliers, block.shape), block.dtype
         )
 

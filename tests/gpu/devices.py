@@ -1,0 +1,35 @@
+"""The devices at hand, and guards against what CPU tensors would hide."""
+
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+import pytest
+
+
+def _names():
+    if find_spec("torch") is None:
+        return [pytest.param("cpu", marks=pytest.mark.skip(reason="needs PyTorch"))]
+    import torch
+
+    return ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+
+
+DEVICES = _names()
+
+
+@contextmanager
+def strictly():
+    """Small pieces, checked sparse indices, and no use for a tensor that is made without naming a device."""
+    import torch
+
+    from steadyrank.gpu import blocks
+
+    make = torch.sparse_csr_tensor
+
+    def checked(*args, **options):
+        return make(*args, **options | {"check_invariants": True})
+
+    with pytest.MonkeyPatch.context() as patch, torch.device("meta"):
+        patch.setattr(torch, "sparse_csr_tensor", checked)
+        patch.setattr(blocks._OnDevice, "piece_cells", 1000)
+        yield
