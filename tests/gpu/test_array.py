@@ -5,9 +5,10 @@ import pytest
 import torch
 
 import steadyrank as sr
+from steadyrank.dual import Dual, norm_bound
 from steadyrank.gpu import kernels
 from steadyrank.gpu.array import DeviceArray, to_device
-from steadyrank.gpu.blocks import DeviceSparseBlock
+from steadyrank.gpu.blocks import DeviceDenseBlock, DeviceSparseBlock
 from steadyrank.gpu.intake import uploaded
 from steadyrank.kernels import dense
 
@@ -88,3 +89,11 @@ def test_sparse_products_with_repeats_and_empty_lines(device, count, rank):
         (block.line_sums(lambda piece: block.values[piece.index], "columns"), whole.sum(axis=0)),
     ]:
         np.testing.assert_allclose(np.asarray(found), expected, atol=1e-10, strict=True)
+
+
+@pytest.mark.parametrize("width", [20, 250], ids=["gram", "lanczos"])
+def test_the_bound_on_the_norm(device, width):
+    matrix = np.random.default_rng(0).standard_normal((300, width), np.float32)
+    norm, cells = np.linalg.norm(matrix.astype(float), 2), to_device(matrix, device)
+    bound, proven = norm_bound(Dual([(DeviceDenseBlock(cells), cells)]), 1.02 * norm, 0.02, insist=False)
+    assert proven and norm <= bound <= 1.02 * norm
