@@ -63,7 +63,7 @@ def test_low_rank_plus_sparse_is_recovered_exactly(kind, size):
     estimate = fit(data, kind)
     assert error(estimate.dense(), truth) < 1e-6
     surprise = estimate.surprise(observed(data))
-    assert np.array_equal(surprise.probability < 1e-4, spikes.ravel())
+    assert np.array_equal(np.abs(surprise.score) > estimate.threshold(1e-4), spikes.ravel())
     np.testing.assert_allclose(surprise.expected, truth.ravel(), atol=1e-4)
 
 
@@ -79,9 +79,10 @@ def test_the_weight_of_the_tails_is_learned(kind, dof):
 @pytest.mark.parametrize("shape", [(500, 12), (25, 400)])
 def test_false_alarms_come_at_the_stated_rate_despite_leverage(shape):
     data = planted(*shape, rank=4)[2]
-    probability = fit(data).surprise(observed(data)).probability
-    assert np.mean(probability < 0.05) == pytest.approx(0.05, abs=0.015)
-    assert np.mean(probability < 1e-3) < 3e-3
+    estimate, seen = fit(data), observed(data)
+    for _, scores in (estimate.surprise(seen), estimate.scored(seen, estimate.last_pass)):
+        assert np.mean(np.abs(scores) > estimate.threshold(0.05)) == pytest.approx(0.05, abs=0.015)
+        assert np.mean(np.abs(scores) > estimate.threshold(1e-3)) < 3e-3
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -155,7 +156,7 @@ def test_tied_constant_and_empty_lines():
     data[:, 2], data[:, 3], data[:, 4] = np.maximum(truth[:, 2] - 1, 0), 7, np.nan
     data[0], data[1, 3] = np.nan, 1e12
     estimate, seen = fit(data), observed(data)
-    flagged = estimate.surprise(seen).probability < 1e-4
+    flagged = np.abs(estimate.surprise(seen).score) > estimate.threshold(1e-4)
     assert np.sum(flagged & (seen.cols < 3)) <= 2
     assert seen.rows[flagged & (seen.cols == 3)].tolist() == [1]
     filled = estimate.dense()

@@ -1,17 +1,24 @@
 """One call from data to a model."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
+
+import numpy as np
 
 from steadyrank.arguments import require_count
 from steadyrank.automatic.blocks import observed_counts
 from steadyrank.automatic.components import Subspace
 from steadyrank.automatic.model import Model
+from steadyrank.automatic.review import FALSE_ALARM, Review
 from steadyrank.automatic.scale import Bounds, Scale, rating_range
 from steadyrank.bayes import choose_kind, fit_bayes
 from steadyrank.cluster import is_dask
+from steadyrank.devices import Device, is_tensor
 from steadyrank.estimate import Kind
+from steadyrank.gpu import chosen_device
 from steadyrank.matrices import Absent, as_observations
 from steadyrank.progress import Progress, reporter
 from steadyrank.tables.table import as_list, read_table
@@ -34,6 +41,7 @@ def fit(
     penalty: float | None = None,
     seed: int = 0,
     absent: Absent = "missing",
+    device: Device = None,
     progress: Progress = None,
 ) -> Model:
     """Fit a robust low-rank model to `data`, and choose everything that is not given.
@@ -50,12 +58,14 @@ def fit(
         index: The column that labels a wide frame's rows.
         missing: Codes, such as -200, that mark a gap.
         log: True, or the columns, to model logarithms. Results come back in the data's units.
-        bounds: (low, high) for all estimates; either may be None. Ratings on a few levels get their ends.
+        bounds: (low, high) for all estimates; either may be None. By default, ratings on a few levels get
+            their ends, and a table's column keeps the sign that all its many observations have.
         rank: The number of factors; for "convex", the largest allowed.
         loss: For "convex": "huber" (the default), "squared", "absolute", or a loss such as `Huber(1.5)`.
         penalty: For "convex": the weight of the nuclear norm, as `summary()` reports it.
         seed: The same seed gives the same model.
         absent: "zero" reads the cells that a sparse matrix does not store as zeros.
+        device: "cuda" works through the observations on a GPU. A tensor as `data` selects its own device.
         progress: True, False or a callback; by default long fits report to a terminal.
     """
     if method not in ("auto", "convex"):
@@ -66,7 +76,12 @@ def fit(
         raise ValueError("loss and penalty apply to method='convex'")
     if is_dask(data):
         raise TypeError("fit runs on one machine, so pass data.compute(); solve and pcp take Dask data")
-    codes = as_list(missing)
+    device, codes = chosen_device(device, data), as_list(missing)
+    make_model: Any = Model
+    if is_tensor(data):
+        from steadyrank.automatic.tensors import TensorModel, host_matrix
+
+        data, make_model = host_matrix(data), partial(TensorModel, device=device)
     table = read_table(
         data, long=long, labels=labels, columns=columns, index=index, missing=codes, absent=absent
     )
@@ -78,20 +93,33 @@ def fit(
     if bounds is None and kind == "ratings" and not scale.logged.any():
         ends = rating_range(observations.values)
         scale = replace(scale, low=ends[0], high=ends[1]) if ends else scale
+    if bounds is None and kind == "table":
+        scale = scale.with_signs(observations)
     if method == "auto":
-        estimate = fit_bayes(observations, kind, rank=rank, seed=seed, report=report)
+        with _working_on(device):
+            estimate = fit_bayes(observations, kind, rank=rank, seed=seed, report=report, device=device)
     else:
         from steadyrank.automatic.convex import fit_convex
 
-        estimate, search = fit_convex(observations, kind, loss, penalty, rank, seed, report)
+        estimate, search = fit_convex(observations, kind, loss, penalty, rank, seed, report, device)
     row_counts, col_counts = observed_counts(table.matrix)
-    return Model(
+    reviewed = Review.of(estimate, scale.modelled(table), FALSE_ALARM) if len(estimate.last_pass) else None
+    return make_model(
         table=table,
-        estimate=estimate,
+        estimate=replace(estimate, last_pass=np.empty(0)),
         scale=scale,
         subspace=Subspace.of(estimate, row_counts > 0, col_counts > 0),
         col_counts=col_counts,
         missing=[float(code) for code in codes],
         absent=absent,
         search=search,
+        reviewed=reviewed,
     )
+
+
+def _working_on(device: Device) -> Any:
+    if device is None:
+        return nullcontext()
+    from steadyrank.gpu.device import working_on
+
+    return working_on(device)

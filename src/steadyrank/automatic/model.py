@@ -40,6 +40,7 @@ class Model:
     absent: Absent
     search: Search | None = None
     fitted_rows: scores.Typical | None = None  # what new rows are compared with; set by `fold_in`
+    reviewed: Review | None = None  # from the last pass of the fit, which spares another
 
     @property
     def method(self) -> str:
@@ -156,7 +157,7 @@ class Model:
         Each row is solved by itself, and robustly. `long` is as in `fit`, and defaults to the fitted form.
         """
         table, estimate = self._fitted(new_rows, long)
-        return replace(self, table=table, estimate=estimate, fitted_rows=self._typical_rows)
+        return replace(self, table=table, estimate=estimate, fitted_rows=self._typical_rows, reviewed=None)
 
     def recommend(self, rows: Any = None, n: int = 10, *, include_seen: bool = False) -> Any:
         """The `n` best columns of each row, or of all: `row`, `rank`, `col`, `prediction` and `known_row`."""
@@ -168,7 +169,7 @@ class Model:
         line, place = np.nonzero(cols >= 0)
         return self.table.records(
             {"row": asked[line], "rank": place + 1, "col": self.table.cols.take(cols[line, place])}
-            | {"prediction": np.clip(values[line, place], self.scale.low, self.scale.high)}
+            | {"prediction": self.scale.bounded(values[line, place], cols[line, place])}
             | {"known_row": self._known_rows(i)[line]}
         )
 
@@ -186,6 +187,8 @@ class Model:
         """The outliers and distances by position, on the modelled scale."""
         if false_alarm == FALSE_ALARM:
             return self._review
+        if 0 < false_alarm < FALSE_ALARM:
+            return self._review.beyond(self.estimate.threshold(false_alarm))
         return Review.of(self.estimate, self.scale.modelled(self.table), false_alarm)
 
     def __repr__(self) -> str:
@@ -193,7 +196,7 @@ class Model:
 
     @cached_property
     def _review(self) -> Review:
-        return Review.of(self.estimate, self.scale.modelled(self.table), FALSE_ALARM)
+        return self.reviewed or Review.of(self.estimate, self.scale.modelled(self.table), FALSE_ALARM)
 
     @cached_property
     def row_counts(self) -> NDArray:
@@ -206,7 +209,7 @@ class Model:
     @cached_property
     def _typical_rows(self) -> scores.Typical:
         return self.fitted_rows or scores.typical_rows(
-            self.estimate, self.scale.modelled(self.table), self.row_counts, self.col_counts
+            self.estimate, self.scale.modelled(self.table), self.row_counts, self.col_counts, self.reviewed
         )
 
     def _known_rows(self, rows: NDArray) -> NDArray[np.bool_]:

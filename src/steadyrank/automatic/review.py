@@ -1,6 +1,6 @@
 """One pass over the observations: which cells are outliers, and how far rows and columns lie off the fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,15 +36,17 @@ class Review:
 
     @classmethod
     def of(cls, estimate: Estimate, matrix: Matrix, false_alarm: float) -> "Review":
+        """If the estimate still has its `last_pass`, `matrix` must be the one that it was fitted to."""
         if not 0 < false_alarm < 1:
             raise ValueError(f"false_alarm must lie between 0 and 1, not {false_alarm}")
         # A line's own noise level would excuse it, so each is judged by the common one.
         noise = estimate.row_noise, estimate.col_noise / (np.median(estimate.col_noise) or 1.0)
         sums, counts = ([np.full(side, PRIOR_CELLS) for side in estimate.shape] for _ in range(2))
-        found = []
+        found, done = [], 0
         for seen, places in observed_blocks(matrix):
-            expected, scores, probability = estimate.surprise(seen)
-            far = probability < false_alarm
+            known, done = estimate.last_pass[done : done + len(seen)], done + len(seen)
+            expected, scores = estimate.scored(seen, known) if len(known) else estimate.surprise(seen)
+            far = np.flatnonzero(np.abs(scores) > estimate.threshold(false_alarm))
             found.append([part[far] for part in (places, seen.rows, seen.cols, expected, scores)])
             squares = np.minimum(np.abs(scores, dtype=np.float64), 1e100) ** 2 / _SOFT_CAP
             for axis, lines in enumerate((seen.rows, seen.cols)):
@@ -55,3 +57,7 @@ class Review:
         order = np.argsort(-np.abs(parts[-1]), kind="stable")
         flagged = Flagged(*(part[order] for part in parts))
         return cls(flagged, np.sqrt(sums[0] / counts[0]), np.sqrt(sums[1] / counts[1]))
+
+    def beyond(self, threshold: float) -> "Review":
+        far = np.abs(self.flagged.scores) > threshold
+        return replace(self, flagged=Flagged(*(part[far] for part in self.flagged)))

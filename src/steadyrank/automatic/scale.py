@@ -1,6 +1,6 @@
 """Between the data's values and the scale they are modelled on: logarithms in, bounds out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from steadyrank.tables.table import Table, as_list
 
 Bounds = tuple[float | None, float | None]
 _MOST_LEVELS = 21
+_SURE_SIGN = 100  # observations of one sign, after which the other is taken to be impossible
 _LARGEST_LOG = 700.0
 
 
@@ -22,6 +23,7 @@ class Scale:
 
     A column that holds zeros is shifted by its smallest positive value, which for counts gives log1p.
     In the others a later zero counts as `floors[j]`, half that value.
+    `signs`, unless empty, holds 1 or -1 for a column whose estimates keep that sign, and 0 for the others.
     """
 
     logged: NDArray[np.bool_]
@@ -29,6 +31,7 @@ class Scale:
     floors: NDArray
     low: float = -np.inf
     high: float = np.inf
+    signs: NDArray = field(default_factory=lambda: np.empty(0, np.int8))
 
     @classmethod
     def of(cls, table: Table, log: Any, bounds: Bounds | None) -> "Scale":
@@ -50,6 +53,15 @@ class Scale:
                 smallest, zeros = positive.min(axis=0).astype(np.float64), zero.any(axis=0)
         smallest[np.isinf(smallest)] = 1.0
         return cls(logged, np.where(zeros, smallest, 0), np.where(zeros, 0, smallest / 2), *_checked(bounds))
+
+    def with_signs(self, seen: Observations) -> "Scale":
+        """For a table, given on the modelled scale: a column keeps the one sign of its many observations."""
+        width = seen.shape[1]
+        above, below = (
+            np.bincount(seen.cols[side], minlength=width) for side in (seen.values > 0, seen.values < 0)
+        )
+        sure = (np.bincount(seen.cols, minlength=width) >= _SURE_SIGN) & ~self.logged
+        return replace(self, signs=((above > 0).astype(np.int8) - (below > 0)) * sure)
 
     def modelled(self, table: Table) -> Matrix:
         """The table's matrix on the modelled scale."""
@@ -77,7 +89,12 @@ class Scale:
 
     def restored(self, values: NDArray, cols: NDArray | slice = slice(None)) -> NDArray:
         """Modelled values in the data's units and within the bounds."""
-        return np.clip(self.unbounded(values, cols), self.low, self.high)
+        return self.bounded(self.unbounded(values, cols), cols)
+
+    def bounded(self, values: NDArray, cols: NDArray | slice = slice(None)) -> NDArray:
+        if self.signs.any():
+            values = np.where(values * self.signs[cols] < 0, 0, values)
+        return np.clip(values, self.low, self.high)
 
 
 def rating_range(values: NDArray) -> tuple[float, float] | None:

@@ -83,7 +83,9 @@ def col_positions(estimate: Estimate) -> NDArray:
     return np.column_stack([estimate.col_factors, estimate.col_offsets / estimate.col_units])
 
 
-def typical_rows(estimate: Estimate, matrix: Matrix, counts: NDArray, col_counts: NDArray) -> Typical:
+def typical_rows(
+    estimate: Estimate, matrix: Matrix, counts: NDArray, col_counts: NDArray, review: Review | None
+) -> Typical:
     """Judged from a sample of the rows, so that scoring new rows costs no pass over the old."""
     known = np.flatnonzero(counts)
     size = min(len(known), _SAMPLE_ROWS, max(int(_SAMPLE_CELLS / counts[known].mean()), 100))
@@ -93,7 +95,7 @@ def typical_rows(estimate: Estimate, matrix: Matrix, counts: NDArray, col_counts
     else:
         rows, cols = np.nonzero(~np.isnan(matrix[sample]))
         part = Observations(sample[rows], cols, matrix[sample[rows], cols], estimate.shape)
-    distances = Review.of(estimate, part, FALSE_ALARM).row_distances
+    distances = (review or Review.of(estimate, part, FALSE_ALARM)).row_distances
     rarity = row_rarity(estimate, part, col_counts)
     return Typical.of(
         row_positions(estimate)[sample], distances[sample], None if rarity is None else rarity[sample]

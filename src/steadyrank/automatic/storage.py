@@ -14,6 +14,7 @@ from steadyrank.atomic import atomic_path
 from steadyrank.automatic.components import Subspace
 from steadyrank.automatic.encoding import decode, encode
 from steadyrank.automatic.model import Model
+from steadyrank.automatic.review import Flagged, Review
 from steadyrank.automatic.scale import Scale
 from steadyrank.automatic.scores import Typical
 from steadyrank.automatic.summary import Search
@@ -36,7 +37,10 @@ _PARTS = {
 
 def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     arrays: dict[str, NDArray] = {}
-    content = _fields(model) | {"table": _pack_table(model.table)}
+    content = {field.name: getattr(model, field.name) for field in fields(Model)}
+    content["table"] = _pack_table(model.table)
+    if model.reviewed:
+        content["reviewed"] = _fields(model.reviewed) | {"flagged": model.reviewed.flagged._asdict()}
     content |= {name: _fields(content[name]) for name in _PARTS if content[name] is not None}
     text = json.dumps(encode(content, arrays))
     with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
@@ -80,6 +84,8 @@ def _model(archive: zipfile.ZipFile) -> Model:
                 arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member, allow_pickle=False)
     content = decode(json.loads(archive.read(_CONTENT)), arrays)
     content |= {name: part(**content[name]) for name, part in _PARTS.items() if content[name] is not None}
+    if review := content.get("reviewed"):
+        content["reviewed"] = Review(**review | {"flagged": Flagged(**review["flagged"])})
     model = Model(**content | {"table": _unpack_table(content["table"])})
     if not model.table.matrix.shape == model.shape == (len(model.table.rows), len(model.table.cols)):
         raise ValueError("its parts differ in size")

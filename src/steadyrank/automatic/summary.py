@@ -47,6 +47,7 @@ class Summary:
     modelled: list[Any] | None  # None unless the data is a wide frame
     left_out: dict[str, str]
     logged: list[Any]
+    signed: list[Any]  # columns whose estimates keep the sign of their observations
     empty_columns: list[Any]
     search: Search | None
     trust: str | None  # the level and the words of a quick `theory.trust`; None after `fold_in`
@@ -75,6 +76,7 @@ class Summary:
             "Left out": _listed([f"{name} ({reason})" for name, reason in self.left_out.items()]),
             "Never observed": _listed(self.empty_columns),
             "Log scale": "every column" if len(self.logged) == width else _listed(self.logged),
+            "Sign kept": "every column" if len(self.signed) == width else _listed(self.signed),
             "Bounds": " and ".join(
                 f"{words} {end:g}" for words, end in (("at least", low), ("at most", high)) if end is not None
             ),
@@ -121,6 +123,7 @@ def summarise(model: "Model") -> Summary:
         modelled=model.columns.tolist() if layout.backend and not layout.long else None,
         left_out={str(column): reason for column, reason in layout.left_out.items()},
         logged=[name(col) for col in np.flatnonzero(model.scale.logged)],
+        signed=[name(col) for col in np.flatnonzero(model.scale.signs)],
         empty_columns=[name(col) for col in np.flatnonzero(~model.known_cols)],
         search=model.search,
         trust=trusted.level if trusted else None,

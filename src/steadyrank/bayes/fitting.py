@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from steadyrank.bayes.schedule import fit_block
 from steadyrank.bayes.units import Units, measure
+from steadyrank.devices import Device
 from steadyrank.estimate import Estimate, Kind
 from steadyrank.estimate.rows import LEAST_NOISE, standard_block
 from steadyrank.kernels.threads import serial_blas
@@ -18,7 +19,13 @@ _ENOUGH, _ENOUGH_PER_COLUMN = 2_000_000, 5_000  # observations from which a tabl
 
 
 def fit_bayes(
-    observations: Observations, kind: Kind, *, rank: int | None = None, seed: int = 0, report: Reporter
+    observations: Observations,
+    kind: Kind,
+    *,
+    rank: int | None = None,
+    seed: int = 0,
+    report: Reporter,
+    device: Device = None,
 ) -> Estimate:
     """Fit the model to observations without NaN. `rank` pins the number of factors."""
     height, width = observations.shape
@@ -51,11 +58,17 @@ def fit_bayes(
     with serial_blas():
         block = standard_block(sample, units.centres[used], units.units[used])
         estimate = fit_block(
-            block, units.floors[used], ratings=kind == "ratings", rank=rank, seed=seed, report=report
+            block,
+            units.floors[used],
+            ratings=kind == "ratings",
+            rank=rank,
+            seed=seed,
+            report=report,
+            device=device,
         )
     estimate = _restored(estimate, used, units)
     # Each row of a table is then fitted as a new one would be, the rows outside the sample among them.
-    return estimate.fold_in(observations) if kind == "table" else estimate
+    return estimate.fold_in(observations, device, keep_pass=True) if kind == "table" else estimate
 
 
 def _no_columns(kind: Kind, height: int) -> Estimate:

@@ -10,7 +10,9 @@ from steadyrank.bayes.holdout import Holdout
 from steadyrank.bayes.priors import split_mixture
 from steadyrank.bayes.state import State
 from steadyrank.blocks.sparse import SparseBlock
+from steadyrank.devices import Device
 from steadyrank.estimate import Estimate
+from steadyrank.estimate.rows import room_for_last_pass
 from steadyrank.progress import Reporter, Step
 
 _MAX_RANK = 126
@@ -27,24 +29,23 @@ _PARTS, _ROWS_PER_PART = 16, 80
 
 
 def fit_block(
-    block: SparseBlock, floors: NDArray, *, ratings: bool, rank: int | None, seed: int, report: Reporter
+    block: SparseBlock,
+    floors: NDArray,
+    *,
+    ratings: bool,
+    rank: int | None,
+    seed: int,
+    report: Reporter,
+    device: Device = None,
 ) -> Estimate:
     """Fit values in column units, with no empty column. Every block of a matrix runs this at once."""
-    return _Schedule(block, floors, ratings, rank, seed, report).run()
+    return _Schedule(State(block, floors, ratings, device), rank, seed, report).run()
 
 
 class _Schedule:
-    def __init__(
-        self,
-        block: SparseBlock,
-        floors: NDArray,
-        ratings: bool,
-        rank: int | None,
-        seed: int,
-        report: Reporter,
-    ) -> None:
+    def __init__(self, state: State, rank: int | None, seed: int, report: Reporter) -> None:
         self.rng, private = np.random.default_rng(seed).spawn(2)  # all blocks draw the same from the first
-        self.state = state = State(block, floors, ratings)
+        self.state, block, ratings = state, state.side.block, state.ratings
         self.holdout, self.report, self.pinned = Holdout(state, private), report, rank is not None
         self.done = 0.0
         count, width = state.col_counts.sum(), block.shape[1]
@@ -69,10 +70,12 @@ class _Schedule:
         measured = self.holdout.measure(self.state)
         self.holdout.release(self.state)
         self._converge(5, 40, 0.01)
-        self.state.side.settle(self.state.columns(), self.state.prior(), 2)
+        side = self.state.side
+        last_pass = room_for_last_pass(len(side.block.values) * self.state.ratings)
+        side.settle(self.state.columns(), self.state.prior(), 2, last_pass)
         self.report(Step("fit", 1.0, f"rank {self.state.rank}"))
         measured["interval_factor"] *= self.state.score_factor
-        return replace(self.state.estimate(), **measured)  # type: ignore[arg-type]
+        return replace(self.state.estimate(), last_pass=side.in_given_order(last_pass), **measured)  # type: ignore[arg-type]
 
     def _find_rank(self) -> None:
         """Offer new factors for as long as they help with the cells held out."""

@@ -10,20 +10,29 @@ from steadyrank.bayes.directions import Hints, leading, shrunk
 from steadyrank.bayes.noise import MOST_OUTLIERS, cell_tails, column_noise, row_tails
 from steadyrank.bayes.priors import updated_mixture
 from steadyrank.blocks.sparse import SparseBlock
+from steadyrank.devices import Device
 from steadyrank.estimate import Estimate
-from steadyrank.estimate.rows import GAUSSIAN_DOF, Mixture, RowSide, Tails, pack_columns, pack_prior, padded
+from steadyrank.estimate.rows import (
+    GAUSSIAN_DOF,
+    SINGLE_NOISE,
+    Mixture,
+    RowSide,
+    Tails,
+    pack_columns,
+    pack_prior,
+    padded,
+)
 from steadyrank.kernels.gaussian import solve_columns
 from steadyrank.kernels.records import Columns, Prior, Sums
 from steadyrank.kernels.threads import parallel_map
 
 _MANY_TIES = 0.45
-_SINGLE_NOISE = 1e-2  # above this noise variance, float32 arithmetic is enough for ratings
 
 
 class State:
     """`side` belongs to one block of rows. All else is the same for every block."""
 
-    def __init__(self, block: SparseBlock, floors: NDArray, ratings: bool) -> None:
+    def __init__(self, block: SparseBlock, floors: NDArray, ratings: bool, device: Device = None) -> None:
         width, self.floors, self.ratings = block.shape[1], floors, ratings
         self.col_counts = block.total(np.bincount(block.cols, minlength=width))
         self.height = int(block.total(np.count_nonzero(np.diff(block.indptr))))
@@ -33,7 +42,7 @@ class State:
         self.covariances: NDArray = np.zeros((width, 2, 2), self.dtype)
         self.col_shifts = np.zeros((width, 2))
         self.mixture = Mixture(np.ones(1), np.array([[0.0, 1.0]]), np.diag([0.2, 0.0])[None])
-        self.side = RowSide(block, 0, self.dtype)
+        self.side = RowSide(block, 0, self.dtype, device)
         self.hints: Hints | None = None
         self.hint_weights, self.evidence = np.zeros((0, 2)), np.zeros(0)
         self.col_features_used, self.sweeps = 0.0, 0
@@ -44,7 +53,7 @@ class State:
 
     @property
     def dtype(self) -> type[np.floating]:
-        return np.float32 if self.ratings and self.noise.min() > _SINGLE_NOISE else np.float64
+        return np.float32 if self.ratings and self.noise.min() > SINGLE_NOISE else np.float64
 
     def columns(self) -> Columns:
         return pack_columns(self.means, self.covariances, self.noise, self.floors, self.side.means.dtype)

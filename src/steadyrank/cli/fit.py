@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
+from steadyrank.cli.exact import Device, check_device
 from steadyrank.cli.options import File, Format, Json, Out, Reader, ReplaceOutliers, TableFormat, with_reader
 from steadyrank.cli.output import output_paths, progress_bar, show
 from steadyrank.progress import Step
@@ -41,6 +42,7 @@ def fit(
     high: Annotated[float | None, Option(metavar="X", help="No estimate goes above this.")] = None,
     index: Annotated[str | None, Option(metavar="COLUMN", help="The column that names the rows.")] = None,
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0,
+    device: Device = None,
 ) -> None:
     """Fill the gaps of a table or model a rating log, and list the outliers.
 
@@ -56,6 +58,7 @@ def fit(
     import steadyrank as sr
     from steadyrank.cli import results
 
+    check_device(device)
     with progress_bar() as progress:
         progress(Step(f"reading {file.name}", 0))
         source = read(file)
@@ -67,7 +70,13 @@ def fit(
         if isinstance(data, sr.Observations):  # so that ids come back as the file counts them
             data, arguments = source.frame(), arguments | {"long": True}
         bounds = None if low is None and high is None else (low, high)
-        choices: dict[str, Any] = {"method": method, "kind": kind, "rank": rank, "seed": seed}
+        choices: dict[str, Any] = {
+            "method": method,
+            "kind": kind,
+            "rank": rank,
+            "seed": seed,
+            "device": device,
+        }
         choices["log"] = _logged_columns(source, linear) if log and linear else log
         model = sr.fit(data, **arguments, **choices, bounds=bounds, index=index, progress=progress)
         summary, files = model.summary(), []

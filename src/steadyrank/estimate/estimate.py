@@ -1,23 +1,26 @@
 """The `Estimate`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtrit
 
+from steadyrank.devices import Device
 from steadyrank.estimate.doubt import doubt_by_count, doubt_by_pattern
 from steadyrank.estimate.rows import (
     GAUSSIAN_DOF,
     LEAST_NOISE,
+    SINGLE_NOISE,
     Mixture,
     RowSide,
     Tails,
     pack_columns,
     pack_prior,
+    room_for_last_pass,
     row_ranges,
     standard_block,
 )
@@ -31,13 +34,12 @@ _CHUNK = 1 << 16
 class Surprise(NamedTuple):
     """One entry per observation, in the order given.
 
-    `expected` is the prediction without that observation, `score` the signed distance from it in
-    predictive scales, and `probability` the chance that a clean value lies at least that far away.
+    `expected` is the prediction without that observation, and `score` the signed distance from it in
+    predictive scales.
     """
 
     expected: NDArray
     score: NDArray
-    probability: NDArray
 
 
 def _optional() -> NDArray:
@@ -91,6 +93,8 @@ class Estimate:
     # Multipliers of the predictive scale, for intervals and for outlier scores.
     interval_factor: float = 1.0
     score_factor: float = 1.0
+    # Straight after a fit: each observation's residual without it, and its predictive variance.
+    last_pass: NDArray = field(default_factory=_optional)
 
     def __post_init__(self) -> None:
         (height, width), size = self.shape, self.rank + 1
@@ -107,6 +111,10 @@ class Estimate:
         for name, make in neutral.items():
             if not getattr(self, name).size:
                 object.__setattr__(self, name, make())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the caches: loaded read-only or unaligned, they would not suit the compiled kernels."""
+        return {part.name: getattr(self, part.name) for part in fields(self)}
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -139,11 +147,16 @@ class Estimate:
 
     def surprise(self, observations: Observations) -> Surprise:
         """How strange each observation is. Give each row with all that it was fitted to, and no NaN."""
-        results = np.empty((len(observations), 2))
+        judged = np.empty((len(observations), 2))
         for rows, places, side in self._sides(observations):
             side.means[:, :-2], side.means[:, -2] = self.row_factors[rows], self.row_offsets[rows]
-            results[places][side.block.order] = side.judge(*self._packed)
-        residual, variance = results.T
+            side.rows.scales[:] = self.row_noise[rows]
+            judged[places] = side.judge(*self._packed)
+        return self.scored(observations, judged)
+
+    def scored(self, observations: Observations, judged: NDArray) -> Surprise:
+        """`surprise`, from the observations' part of `last_pass`."""
+        residual, variance = judged.T
         score = residual / np.sqrt(
             np.maximum(variance * self.score_factor**2, self.col_floors[observations.cols])
         )
@@ -151,22 +164,30 @@ class Estimate:
         expected = observations.values - residual * self.col_units[observations.cols]
         far = np.flatnonzero(np.abs(residual) > 1e3)
         expected[far] = self.mean(observations.rows[far], observations.cols[far])
-        return Surprise(expected, score, 2 * stdtr(self.dof, -np.abs(score)))
+        return Surprise(expected, score)
 
-    def fold_in(self, observations: Observations) -> "Estimate":
+    def threshold(self, false_alarm: float) -> float:
+        """The size that a clean observation's score exceeds with probability `false_alarm`."""
+        return float(-stdtrit(self.dof, false_alarm / 2))
+
+    def fold_in(
+        self, observations: Observations, device: Device = None, keep_pass: bool = False
+    ) -> "Estimate":
         """The estimate for new rows over the same columns. Each row is fitted by itself, robustly."""
         height = observations.shape[0]
         factors, offsets = np.zeros((height, self.rank)), np.zeros(height)
         noise, counts = np.ones(height), np.zeros(height)
         patterns = np.zeros((height * bool(self.row_patterns.size), -(-self.shape[1] // 8)), np.uint8)
-        for rows, _, side in self._sides(observations):
-            side.fit_afresh(*self._packed)
+        last_pass = room_for_last_pass(len(observations) * keep_pass)
+        for rows, places, side in self._sides(observations, device):
+            side.fit_afresh(*self._packed, last_pass[places])
+            last_pass[places] = side.in_given_order(last_pass[places])
             factors[rows], offsets[rows] = side.means[:, :-2], side.means[:, -2] * (self.kind == "ratings")
             noise[rows], counts[rows] = side.rows.scales, side.rows.counts
             if patterns.size:
                 patterns[rows] = side.patterns()
         fitted = replace(self, row_factors=factors, row_offsets=offsets, row_noise=noise, row_counts=counts)
-        return replace(fitted, row_patterns=patterns)
+        return replace(fitted, row_patterns=patterns, last_pass=last_pass)
 
     def _row_doubt(self, rows: NDArray, cols: NDArray) -> NDArray:
         values, vectors = np.linalg.eigh(self._prior().merged().covariances[0, :-1, :-1])
@@ -188,10 +209,13 @@ class Estimate:
         factors = _products(self.row_factors, variances[:, :-1], rows, cols, power=2)
         return np.where(rows < 0, 0, factors) + variances[cols, -1]
 
-    def _sides(self, observations: Observations) -> Iterator[tuple[slice, slice, RowSide]]:
+    def _sides(
+        self, observations: Observations, device: Device = None
+    ) -> Iterator[tuple[slice, slice, RowSide]]:
         """Ranges of rows, with the places of their observations, ready to be solved."""
         for rows, places, part in row_ranges(observations):
-            side = RowSide(standard_block(part, self.col_offsets, self.col_units), self.rank, np.float64)
+            block = standard_block(part, self.col_offsets, self.col_units)
+            side = RowSide(block, self.rank, self._packed[0].means.dtype, device)
             if self.col_hints.size:
                 sums = side.block.times(np.ones_like(side.block.values), self.col_hints)
                 side.shifts[:, :-1] = sums / np.sqrt(np.maximum(np.diff(side.block.indptr), 1))[:, None]
@@ -202,8 +226,9 @@ class Estimate:
         variances = np.insert(self.col_variances, self.rank, 0, axis=1)
         noise = np.maximum(self.col_noise, LEAST_NOISE)
         tails = Tails(self.row_dof, self.dof, self.outlier_share, self.tolerance)
-        columns = pack_columns(self._columns(), variances, noise, self.col_floors, np.float64)
-        return columns, pack_prior(self._prior(), tails, np.float64)
+        dtype = np.float32 if self.kind == "ratings" and noise.min() > SINGLE_NOISE else np.float64
+        columns = pack_columns(self._columns(), variances, noise, self.col_floors, dtype)
+        return columns, pack_prior(self._prior(), tails, dtype)
 
     def _columns(self) -> NDArray:
         """Each column as (factors, whether rows have offsets, 0)."""

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from scipy.special import betaln
 
 from steadyrank.blocks.sparse import SparseBlock
+from steadyrank.devices import Device
 from steadyrank.kernels import posterior as kernels
 from steadyrank.kernels.lanes import aligned_empty, padded_width
 from steadyrank.kernels.records import Cells, Columns, Prior, Rows, Scratch, Sums
@@ -21,6 +22,7 @@ from steadyrank.observations import Observations
 GAUSSIAN_DOF = 1000.0
 TRUSTED = 0.05  # a cell with less trust counts as a gap
 LEAST_NOISE = 1e-10  # a variance, in column units
+SINGLE_NOISE = 1e-2  # above this noise variance, float32 arithmetic is enough for ratings
 _LEAST_OUTLIER_SHARE = 1e-3  # so that a model of clean data still resists outliers in new rows
 _SOFT_ROUNDS, _ROUNDS = 2, 8
 _RANGE = 1 << 22  # observations
@@ -88,6 +90,11 @@ def row_ranges(observations: Observations) -> Iterator[tuple[slice, slice, Obser
         yield slice(first, last), places, part
 
 
+def room_for_last_pass(count: int) -> NDArray:
+    """For each observation's residual and variance; empty where memory matters more than a later pass."""
+    return np.empty((count if count < _LARGE else 0, 2))
+
+
 def padded(array: NDArray, dtype: DTypeLike) -> NDArray:
     """A copy whose last axis is filled up with zeros to whole lanes."""
     out = aligned_empty((*array.shape[:-1], padded_width(array.shape[-1])), dtype)
@@ -135,16 +142,30 @@ def _scratch(columns: Columns, prior: Prior) -> Scratch:
     return Scratch(*squares, np.zeros(len(prior.means)), *map(like, lines))
 
 
-class RowSide:
-    """Everything with one entry per row or per observation of a block."""
+def _no_sums(width: int, columns: Columns, prior: Prior) -> Sums:
+    moments, targets = (
+        aligned_empty((width, like.shape[1]), like.dtype) for like in (columns.moments, columns.means)
+    )
+    moments[:], targets[:] = 0, 0
+    components = np.zeros((len(prior.means), 1 + moments.shape[1]))
+    return Sums(moments, targets, np.zeros((width, 4)), components, np.zeros((kernels.BINS, 2)))
 
-    def __init__(self, block: SparseBlock, rank: int, dtype: DTypeLike) -> None:
+
+class RowSide:
+    """Everything with one entry per row or per observation of a block. With a `device`, passes run on it."""
+
+    def __init__(self, block: SparseBlock, rank: int, dtype: DTypeLike, device: Device = None) -> None:
         height = block.shape[0]
         self.block, shifts = block, np.zeros((height, rank + 2), dtype)
         means = shifts + (np.arange(rank + 2) > rank)
         self.cells = Cells(block.indptr, block.cols, block.values, np.ones(len(block.values), np.float32))
         self.rows = Rows(means, shifts, np.ones(height), np.zeros(height), np.zeros(height))
         self.place(means, shifts, dtype)
+        self.on_device = None
+        if device is not None:
+            from steadyrank.gpu.posterior import DevicePasses
+
+            self.on_device = DevicePasses(self.cells, device)
 
     def place(self, means: NDArray, shifts: NDArray, dtype: DTypeLike) -> None:
         self.size = means.shape[1]
@@ -165,6 +186,9 @@ class RowSide:
         return np.packbits(seen, axis=1)
 
     def soften(self, columns: Columns) -> None:
+        if self.on_device:
+            self.on_device.soften(self.cells, self.rows, columns)
+            return
         parallel_map(lambda share: kernels.soften(*share, self.cells, self.rows, columns), self.block.shares)
 
     def learn(self, columns: Columns, prior: Prior) -> Sums:
@@ -179,35 +203,44 @@ class RowSide:
         """Update each row until the trust in its cells is steady, or `rounds` times."""
         self._pass(columns, prior, rounds, 0, out)
 
-    def fit_afresh(self, columns: Columns, prior: Prior) -> None:
+    def fit_afresh(self, columns: Columns, prior: Prior, out: NDArray) -> None:
         """Approach each row with soft weights first, so that its outliers cannot capture it."""
         for _ in range(_SOFT_ROUNDS):
             self.soften(columns)
             self.settle(columns, prior, 0)
         self.soften(columns)
-        self.settle(columns, prior, _ROUNDS)
+        self.settle(columns, prior, _ROUNDS, out)
 
     def judge(self, columns: Columns, prior: Prior) -> NDArray:
         """For fitted rows, each cell's residual without that cell, and its predictive variance."""
         out = np.empty((len(self.block.values), 2))
-        self.soften(columns)
+        parallel_map(
+            lambda share: kernels.resume(*share, self.cells, self.rows, columns, prior), self.block.shares
+        )
         self.settle(columns, prior, _ROUNDS, out)
+        return self.in_given_order(out)
+
+    def in_given_order(self, cells: NDArray) -> NDArray:
+        """Entries for the stored observations, or for none, in the order of the input."""
+        order = self.block.order
+        if not len(cells) or np.all(order[:-1] < order[1:]):
+            return cells
+        out = np.empty_like(cells)
+        out[order] = cells
         return out
 
     def _pass(
         self, columns: Columns, prior: Prior, rounds: int, width: int, out: NDArray | None
     ) -> list[Sums]:
         results = np.empty((0, 2)) if out is None else out
+        if self.on_device:
+            sums = _no_sums(width, columns, prior)
+            self.on_device.solve(self.cells, self.rows, columns, prior, rounds, sums, results)
+            return [sums]
 
         def run(share: tuple[int, int]) -> Sums:
-            moments, targets = (
-                aligned_empty((width, like.shape[1]), like.dtype) for like in (columns.moments, columns.means)
-            )
-            moments[:], targets[:] = 0, 0
-            components = np.zeros((len(prior.means), 1 + moments.shape[1]))
-            sums = Sums(moments, targets, np.zeros((width, 4)), components, np.zeros((kernels.BINS, 2)))
-            room = _scratch(columns, prior)
-            step = max(int(2e9 * (share[1] - share[0]) / (len(self.cells.cols) * moments.shape[1] + 1)), 1)
+            sums, room = _no_sums(width, columns, prior), _scratch(columns, prior)
+            step = max(int(2e9 * (share[1] - share[0]) / (len(self.cells.cols) * room.own.size + 1)), 1)
             for first in range(*share, step):  # in short calls, so that Ctrl-C is heard
                 last = min(first + step, share[1])
                 kernels.solve_rows(

@@ -12,8 +12,9 @@ from steadyrank.kernels.jit import kernel
 from steadyrank.kernels.records import Cells, Columns, Prior, Rows, Scratch, Sums
 
 BINS, BINS_PER_UNIT, LOWEST_BIN = 160, 4.0, -12.0  # a histogram of log(score ** 2)
-_OUTLIER_SCALE = 4.0  # outliers are Cauchy with this scale, in column units
-_LEAST_SLACK = 1e-7  # 1 - leverage, below which rounding decides
+OUTLIER_SCALE = 4.0  # outliers are Cauchy with this scale, in column units
+LEAST_SLACK = 1e-7  # 1 - leverage, below which rounding decides
+_PLAIN = 2.0  # a squared score below which a cell starts as clean
 
 
 @kernel
@@ -31,6 +32,21 @@ def soften(first: int, last: int, cells: Cells, rows: Rows, columns: Columns) ->
                 residual = cells.values[k] - dot(rows.means, row, columns.means, cells.cols[k])
                 cells.trust[k] = noise / (noise + 0.2 * (residual**2 + min(level, 4.0)))
                 rows.counts[row] += 1
+
+
+@kernel
+def resume(first: int, last: int, cells: Cells, rows: Rows, columns: Columns, prior: Prior) -> None:
+    """Recover a fit's last trust from its means and scales, so that one round settles most rows."""
+    for row in range(first, last):
+        rows.counts[row] = 0
+        for k in range(cells.indptr[row], cells.indptr[row + 1]):
+            col = cells.cols[k]
+            noise = max(columns.noise[col], columns.floors[col]) + prior.tolerance
+            residual = cells.values[k] - dot(rows.means, row, columns.means, col)
+            ratio = residual**2 / (noise * rows.scales[row])
+            clean = _clean_chance(residual, noise * rows.scales[row], prior) if ratio > _PLAIN else 1.0
+            cells.trust[k] = clean * (prior.dof + 1) / (prior.dof + ratio)
+            rows.counts[row] += clean
 
 
 @kernel
@@ -140,7 +156,7 @@ def _judge_cells(
         col_doubt = max(dot(doubled, 0, columns.moments, col) - dot(anchor, 0, columns.means, col) ** 2, 0)
 
         # Take the cell out of its row, of its column and of the row's scale.
-        row_slack = max(1 - weight * row_doubt, _LEAST_SLACK)
+        row_slack = max(1 - weight * row_doubt, LEAST_SLACK)
         col_slack = max(1 - weight * col_doubt / scale, 0.2)
         apart, doubt = residual / (row_slack * col_slack), row_doubt / row_slack
         others = (prior.row_dof + max(misfit - weight * residual**2 / row_slack, 0)) / (freedom - 1)
@@ -170,7 +186,7 @@ def _judge_cells(
         change = trust / noise - weight
         if abs(change) * row_doubt > 0.1 * row_slack or abs(change) * residual**2 > scale:
             # The next cells are judged without this one's old pull.
-            step = change / max(row_slack + trust / noise * row_doubt, _LEAST_SLACK)
+            step = change / max(row_slack + trust / noise * row_doubt, LEAST_SLACK)
             add(mean, 0, step * residual, gain, 0)
             for a in range(len(form) - 1):
                 add(form, a, step * gain[0, a], gain, 0)
@@ -188,4 +204,4 @@ def _clean_chance(residual: float, variance: float, prior: Prior) -> float:
 @kernel
 def _outlier_density(residual: float, variance: float) -> float:
     """The density of an outlier's score."""
-    return np.sqrt(variance) / (np.pi * _OUTLIER_SCALE * (1 + (residual / _OUTLIER_SCALE) ** 2))
+    return np.sqrt(variance) / (np.pi * OUTLIER_SCALE * (1 + (residual / OUTLIER_SCALE) ** 2))

@@ -12,6 +12,7 @@ from steadyrank.automatic.convex.search import search
 from steadyrank.automatic.convex.validation import Fit, Folds, Trial
 from steadyrank.automatic.summary import Search
 from steadyrank.bayes.units import measure
+from steadyrank.devices import Device
 from steadyrank.estimate import Estimate, Kind
 from steadyrank.losses.cellwise import Absolute, CellLoss, Huber, Quantile, Squared
 from steadyrank.observations import Observations
@@ -31,6 +32,7 @@ def fit_convex(
     rank: int | None,
     seed: int,
     report: Reporter,
+    device: Device = None,
 ) -> tuple[Estimate, Search]:
     """Ratings are solved in the data's unit and tables in column units; kappa and the penalty go by those."""
     loss, penalty = _checked_loss(loss), None if penalty is None else require_positive(penalty, "penalty")
@@ -52,7 +54,7 @@ def fit_convex(
     (used_rows, rows), (used_cols, cols) = encode(cells.rows), encode(cells.cols)
     least = gain * max(float(np.sqrt(np.median(floors[cells.cols]))), LEAST_DEVIATION)
     cells = Observations(rows, cols, (cells.values - centres[cells.cols]) / (units / gain)[cells.cols])
-    folds = Folds(cells, kind, gain, gain * np.sqrt(floors[used_cols.values]), least, seed)
+    folds = Folds(cells, kind, gain, gain * np.sqrt(floors[used_cols.values]), least, seed, device)
     best, penalty, (offsets, solution) = _solved(folds, cells, loss, penalty, rank, report)
     assert solution is not None
 

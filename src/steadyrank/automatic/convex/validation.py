@@ -7,6 +7,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from steadyrank.automatic.convex.offsets import Offsets, deviation, fit_offsets, quantile_level
+from steadyrank.devices import Device
 from steadyrank.estimate import Kind
 from steadyrank.exact.completion import solve
 from steadyrank.exact.solution import Solution
@@ -55,7 +56,14 @@ class Folds:
     """
 
     def __init__(
-        self, cells: Observations, kind: Kind, unit: float, floors: NDArray, least: float, seed: int
+        self,
+        cells: Observations,
+        kind: Kind,
+        unit: float,
+        floors: NDArray,
+        least: float,
+        seed: int,
+        device: Device = None,
     ) -> None:
         size = int(np.clip(_HELD_SHARE * len(cells), 1, _MOST_HELD))
         count = min(-(-_WANTED_HELD // size), _MOST_FOLDS, len(cells))
@@ -66,7 +74,7 @@ class Folds:
         self.kind, self.floors, self.least = kind, floors[self.held_cols], least
         self.norm_weights = count_weights(cells)
         self.gross = cells.take(np.abs(cells.values) > _GROSS * unit)
-        self.work = 0.0
+        self.work, self.device = 0.0, device
 
     def deviation(self, trial: Trial) -> float:
         return deviation(trial.residuals, self.least)
@@ -85,7 +93,7 @@ class Folds:
     def refit(self, cells: Observations, loss: CellLoss, penalty: float, start: Fit, **options: Any) -> Fit:
         """The offsets given the earlier matrix, and then the matrix given those."""
         offsets = fit_offsets(cells, self.kind, loss, self.least, start.offsets, start.solution)
-        options |= {"norm_weights": self.norm_weights, "warm_start": start.solution}
+        options |= {"norm_weights": self.norm_weights, "warm_start": start.solution, "device": self.device}
         solution = solve(offsets.removed(cells), loss, penalty, **options)
         self.work += work(solution)
         return Fit(offsets, solution)
