@@ -94,10 +94,22 @@ def ratings(device, shrink, seed):
     line("steadyrank on NumPy", other, other / seconds, host.rank, host.gap, problem.error(host.predict), "")
 
 
+def fit(device, shrink, seed):
+    small = Planted(20_000).observations()
+    sr.fit(small, rank=2), sr.fit(small, rank=2, device=device)
+    problem = Planted(COUNT / 10 / shrink, seed)
+    run = partial(sr.fit, problem.observations(), kind="ratings", progress=False)
+    header(f"fit, {problem.count:,} observations", "Seconds", "Ratio", "Rank", "RMSE", "Device GB")
+    seconds, ours, peak = on(device, lambda: run(device=device))
+    line(f"steadyrank on {device} tensors", seconds, 1.0, ours.rank, problem.error(ours.predict), peak)
+    other, host = timed(run)
+    line("steadyrank on NumPy", other, other / seconds, host.rank, problem.error(host.predict), "")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", help="unused: the problems are generated")
-    parser.add_argument("--case", choices=["pcp", "ratings"])
+    parser.add_argument("--case", choices=["pcp", "ratings", "fit"])
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--shrink", type=float, default=1, help="divide the amount of data by this")
     parser.add_argument("--seed", type=int, default=0)
@@ -108,7 +120,7 @@ def main():
         parser.error(f"{error}; for a dry run, pass --device cpu --shrink 400")
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU tensors"
     print(f"{name}, PyTorch {torch.__version__}. Ratio is a line's time over the first line's.")
-    for case in (pcp, ratings):
+    for case in (pcp, ratings, fit):
         if options.case in (None, case.__name__):
             case(device, options.shrink, options.seed)
 

@@ -6,13 +6,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-import numpy as np
-
 from steadyrank.arguments import require_count
 from steadyrank.automatic.blocks import observed_counts
 from steadyrank.automatic.components import Subspace
 from steadyrank.automatic.model import Model
-from steadyrank.automatic.review import FALSE_ALARM, Review
+from steadyrank.automatic.review import spend_last_pass
 from steadyrank.automatic.scale import Bounds, Scale, rating_range
 from steadyrank.bayes import choose_kind, fit_bayes
 from steadyrank.cluster import is_dask
@@ -103,10 +101,10 @@ def fit(
 
         estimate, search = fit_convex(observations, kind, loss, penalty, rank, seed, report, device)
     row_counts, col_counts = observed_counts(table.matrix)
-    reviewed = Review.of(estimate, scale.modelled(table), FALSE_ALARM) if len(estimate.last_pass) else None
+    estimate, reviewed = spend_last_pass(estimate, scale.modelled(table))
     return make_model(
         table=table,
-        estimate=replace(estimate, last_pass=np.empty(0)),
+        estimate=estimate,
         scale=scale,
         subspace=Subspace.of(estimate, row_counts > 0, col_counts > 0),
         col_counts=col_counts,

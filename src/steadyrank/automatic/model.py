@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from steadyrank.automatic import filling, ranking, scores
 from steadyrank.automatic.blocks import observed_counts
 from steadyrank.automatic.components import Subspace
-from steadyrank.automatic.review import FALSE_ALARM, Review
+from steadyrank.automatic.review import FALSE_ALARM, Review, spend_last_pass
 from steadyrank.automatic.scale import Scale
 from steadyrank.automatic.summary import Search, Summary, summarise
 from steadyrank.estimate import Estimate, Kind
@@ -156,8 +156,11 @@ class Model:
 
         Each row is solved by itself, and robustly. `long` is as in `fit`, and defaults to the fitted form.
         """
-        table, estimate = self._fitted(new_rows, long)
-        return replace(self, table=table, estimate=estimate, fitted_rows=self._typical_rows, reviewed=None)
+        table, estimate = self._fitted(new_rows, long, keep_pass=True)
+        estimate, reviewed = spend_last_pass(estimate, self.scale.modelled(table))
+        return replace(
+            self, table=table, estimate=estimate, fitted_rows=self._typical_rows, reviewed=reviewed
+        )
 
     def recommend(self, rows: Any = None, n: int = 10, *, include_seen: bool = False) -> Any:
         """The `n` best columns of each row, or of all: `row`, `rank`, `col`, `prediction` and `known_row`."""
@@ -237,10 +240,11 @@ class Model:
         low, high = self.estimate.interval(rows, cols, level)
         return self.scale.restored(low, cols), self.scale.restored(high, cols)
 
-    def _fitted(self, new_rows: Any, long: Any) -> tuple[Table, Estimate]:
+    def _fitted(self, new_rows: Any, long: Any, keep_pass: bool = False) -> tuple[Table, Estimate]:
         table = read_new_rows(new_rows, self.table, long, self.missing, self.absent)
         seen = as_observations(self.scale.modelled(table))
-        return table, self.estimate.fold_in(seen.take(self.known_cols[seen.cols]))
+        known = self.known_cols[seen.cols]
+        return table, self.estimate.fold_in(seen.take(known), keep_pass=keep_pass and known.all())
 
     def _scored(self, axis: str, found: dict[str, NDArray], parts: bool) -> Any:
         if not parts:

@@ -61,3 +61,9 @@ class Review:
     def beyond(self, threshold: float) -> "Review":
         far = np.abs(self.flagged.scores) > threshold
         return replace(self, flagged=Flagged(*(part[far] for part in self.flagged)))
+
+
+def spend_last_pass(estimate: Estimate, matrix: Matrix) -> tuple[Estimate, Review | None]:
+    """The estimate without its bulky `last_pass`, and the review that this gives, if it has one."""
+    review = Review.of(estimate, matrix, FALSE_ALARM) if len(estimate.last_pass) else None
+    return replace(estimate, last_pass=np.empty(0)), review
