@@ -82,10 +82,9 @@ def certify(problem: Problem, state: State, insist: bool) -> Certificate:
         lower = scale * linear - scale**2 * quadratic + problem.constant
         if problem.radius is not None:
             lower -= scale * norm * problem.radius
-        # The raw gap is a mediant of these two ratios, so it is at most the larger.
-        far_ratio = 1 - scale * sums.far_product / sums.far_cost if sums.far_cost else 0.0
-        gap = min(max((tamed - lower) / divisor, far_ratio), 1.0 if sums.far_cost else tamed / divisor)
-        return max(gap, 0.0)
+        excess = tamed - max(lower, 0.0)
+        raw_excess = min(tamed - lower + sums.far_cost - scale * sums.far_product, tamed + sums.far_cost)
+        return max(excess / divisor, raw_excess / (divisor + sums.far_cost), 0.0)
 
     unit_norm = 1.0 if problem.radius is None else max(linear - quadratic, 0.0) / problem.radius
     wanted = _largest_allowed(gap_given, problem.tol, unit_norm)

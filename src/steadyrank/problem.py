@@ -33,10 +33,6 @@ class Problem:
     def rank_limit(self) -> int:
         return min(self.block.height, self.block.shape[1], self.max_rank or self.block.shape[1])
 
-    def natural_softness(self) -> float:
-        """The softness at which a residual of the data's own size is about to become an outlier."""
-        return self.loss.fixed_softness or self.scale / self.loss.outliers.cell_price(self.block)
-
     def shrink(self, singular_values: NDArray, step: float) -> tuple[NDArray, float]:
         """The proximal map of the nuclear-norm term: the values that stay positive, and the threshold."""
         threshold = step

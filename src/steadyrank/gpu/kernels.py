@@ -32,8 +32,15 @@ def update_twin(*arrays: NDArray) -> tuple[Any, NDArray]:
     distance, size = (twin - fitted).abs_(), new_dual.abs_()
     tamed = shifted.sub(dual, alpha=step).abs_().clamp_(max=limit)
     inlying = (shifted == noise) & (noise != 0)
-    inliers = inlying.count_nonzero()
-    sums = [size @ distance, change @ change, size @ tamed, inliers, (distance * inlying) @ distance]
+    misfit = distance * inlying
+    sums = [
+        size @ distance,
+        change @ change,
+        size @ tamed,
+        inlying.count_nonzero(),
+        misfit.sum(),
+        misfit @ misfit,
+    ]
     target = twin.add(dual, alpha=next_step)
     return DeviceArray(target), download(torch.stack([each.double() for each in sums]))
 

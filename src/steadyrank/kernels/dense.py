@@ -33,11 +33,11 @@ def update_twin(
     """Finish an ADMM step on `twin` and `dual`; return the next matrix to threshold, and some sums.
 
     `steps` holds the relaxation, this step, the next step, 1 / softness, and the limit on an outlier.
-    The sums are the fields of `solvers.alm._Sums`.
+    The sums are the fields of `solvers.alm._Sums`, and those of its misfit.
     """
     relax, step, next_step, stiffness, limit = steps[0], steps[1], steps[2], steps[3], steps[4]
     zero, one, target = fitted.dtype.type(0), fitted.dtype.type(1), np.empty_like(fitted)
-    slack = moved = cost = inliers = inlier_misfit = zero
+    slack = moved = cost = inliers = misfit = squared_misfit = zero
     for k in range(len(twin)):
         new_dual = stiffness * noise[k]
         change = relax * (fitted[k] - twin[k]) + step * (new_dual - dual[k])
@@ -49,5 +49,6 @@ def update_twin(
         cost += abs(new_dual) * min(abs(shifted[k] - step * new_dual), limit)
         inlier = one if (shifted[k] == noise[k]) & (noise[k] != 0) else zero
         inliers += inlier
-        inlier_misfit += inlier * distance * distance
-    return target, np.array([slack, moved, cost, inliers, inlier_misfit], np.float64)
+        misfit += inlier * distance
+        squared_misfit += inlier * distance * distance
+    return target, np.array([slack, moved, cost, inliers, misfit, squared_misfit], np.float64)

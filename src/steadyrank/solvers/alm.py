@@ -19,7 +19,7 @@ from steadyrank.certificate import OUTLIER_LIMIT
 from steadyrank.dual import Dual
 from steadyrank.losses.outliers import PieceMap
 from steadyrank.problem import Problem, State
-from steadyrank.solvers.pace import Refinement, in_enough_precision
+from steadyrank.solvers.pace import Misfit, Refinement, first_dtype, first_smoothing, needs_double
 from steadyrank.spectral import Factors, factor_svd, orthonormal, whitener
 
 MAX_ITER = 5000
@@ -28,14 +28,13 @@ _FASTEST_FALL, _FASTEST_RISE = 1.6, 1.1
 
 
 def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
-    return in_enough_precision(_iterate, problem, start)
-
-
-def _iterate(problem: Problem, start: Factors | None, dtype: type) -> Iterator[State]:
-    solver = _Solver(problem, start or Factors.zero(problem.block.shape), dtype)
+    solver = _Solver(problem, start or Factors.zero(problem.block.shape), first_dtype(problem))
     while True:
-        yield solver.sweep()
+        yield (state := solver.sweep())
         solver.threshold()
+        if needs_double(problem, state):
+            del state
+            solver.use_double()
 
 
 class _Sums(NamedTuple):
@@ -45,8 +44,7 @@ class _Sums(NamedTuple):
     """The twin's squared change."""
     cost: float
     """|dual| times the tamed residual: roughly the loss."""
-    inliers: float
-    inlier_misfit: float
+    misfit: Misfit
 
 
 class _Twin:
@@ -91,8 +89,14 @@ class _Solver:
 
         if warm:
             size = max(block.sum_over_cells(sizes) / block.count, 1e-6 * size)
-        price = min(problem.loss.outliers.cell_price(block), 1 / sqrt(block.cells_per("columns")))
-        return max(size / price, problem.loss.fixed_softness)
+        return max(first_smoothing(problem, size), problem.loss.fixed_softness)
+
+    def use_double(self) -> None:
+        self.block = self.problem.block.astype(float)
+        self.left, self.right = self.block.prepare(self.left), self.block.prepare(self.right)
+        for twin in self.twins:
+            twin.matrix = twin.matrix.astype(float)
+            twin.dual = twin.dual.astype(float)
 
     def steps(self, softness: float) -> NDArray:
         steps = [self.relaxation, self.step, self.next_step, 1 / softness, OUTLIER_LIMIT * self.problem.scale]
@@ -109,7 +113,7 @@ class _Solver:
             )
 
         split, self.softness = problem.loss.split(block, shifted, self.step, self.softness, accuracy=0.7)
-        loss_steps, sums = self.steps(self.softness), np.zeros((block.shape[0], 2, len(_Sums._fields)))
+        loss_steps, sums = self.steps(self.softness), np.zeros((block.shape[0], 2, 6))
         self.image = block.empty((block.shape[0], basis.shape[1]), block.dtype)
 
         def visit(piece: Piece) -> NDArray:
@@ -131,17 +135,19 @@ class _Solver:
             return np.concatenate([target.T @ image, image.T @ image])
 
         self.products = block.sum_over_cells(visit)
-        loss_sums, box_sums = (_Sums(*row) for row in block.total(sums.sum(axis=0)).tolist())
+        loss_sums, box_sums = (
+            _Sums(row[0], row[1], row[2], Misfit(*row[3:])) for row in block.total(sums.sum(axis=0)).tolist()
+        )
         return self.state(loss_sums, box_sums)
 
     def state(self, loss: _Sums, box: _Sums) -> State:
         problem, block, rank = self.problem, self.block, len(self.values)
-        # A smooth loss forgives the twin's distance to first order. The box charges for its worst cell.
-        slack = (0.2 if problem.loss.fixed_softness else 1.0) * loss.slack + 5 * box.slack
+        # The box counts extra, since the certificate pays for its worst cell.
+        slack = loss.misfit.cost(problem, self.softness - self.step) + 0.2 * loss.slack + 5 * box.slack
         self.primal_error = slack / (float(self.values.sum()) + loss.cost + slack + 1e-300)
         self.dual_error = sqrt((loss.moved + box.moved) / max(rank, 1)) / self.step
         estimate = self.primal_error + 1.5 * self.dual_error
-        self.refinement.update(self.values, loss.inliers, loss.inlier_misfit, estimate)
+        self.refinement.update(self.values, loss.misfit, estimate)
         dual = Dual([(block, twin.dual) for twin in self.twins])
         if bounds := problem.bounds:
             push = self.twins[1].dual
@@ -157,7 +163,7 @@ class _Solver:
             self.softness,
             estimate,
             sensitivity,
-            self.refinement.misfit,
+            loss.misfit.typical,
             self.refinement.active,
         )
 

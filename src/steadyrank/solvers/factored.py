@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from steadyrank.kernels.lanes import LANES, padded_width
 from steadyrank.problem import Problem, State
 from steadyrank.solvers.factor_descent import descend_on_factors
-from steadyrank.solvers.pace import Refinement, in_enough_precision
+from steadyrank.solvers.pace import Refinement, first_dtype, needs_double
 from steadyrank.solvers.probe import Probe
 from steadyrank.solvers.terms import SmoothPart
 from steadyrank.spectral import Factors, add_constant, svd
@@ -26,14 +26,13 @@ _GROWTH = 0.7
 
 
 def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
-    return in_enough_precision(_iterate, problem, start)
-
-
-def _iterate(problem: Problem, start: Factors | None, dtype: type) -> Iterator[State]:
-    solver = _Solver(problem, start or _first_guess(problem), dtype)
+    solver = _Solver(problem, start or _first_guess(problem), first_dtype(problem))
     while True:
-        yield solver.adjust_rank()
-        solver.descend()
+        yield (state := solver.adjust_rank())
+        if needs_double(problem, state):
+            solver = _Solver(problem, state.factors(), np.float64)
+        else:
+            solver.descend()
 
 
 def _first_guess(problem: Problem) -> Factors:
@@ -66,7 +65,6 @@ class _Solver:
         if problem.radius is None:
             # Admit only what the probe has seen. At the true penalty at once, the rank would overshoot.
             seen = max(float(new.values[-1]) * crowded, float(new.values[0]) / 20) if new.rank else 0.0
-            seen = max(seen, self.penalty / 5 if self.penalty < np.inf else 0.0)
             capped = problem.max_rank is not None and old.rank + new.rank >= problem.max_rank
             self.penalty = 1.0 if capped else max(1.0, min(self.penalty, seen))
         on_the_way = problem.radius is None and self.penalty > 1
@@ -153,7 +151,7 @@ class _Solver:
             settled = abs(self.objective / objective - 1) + sum(self.slacks) <= problem.tol
             blocked = settled and self.estimate > max(problem.tol, 10 * self.dual_error)
         self.objective = objective
-        self.refinement.update(factors.values, tally.inliers, tally.inlier_misfit, self.estimate)
+        self.refinement.update(factors.values, tally.misfit, self.estimate)
         sensitivity = (
             factors.values.max(initial=0)
             / self.step
@@ -167,7 +165,7 @@ class _Solver:
             self.smooth.data.softness,
             self.estimate,
             sensitivity,
-            self.refinement.misfit,
+            tally.misfit.typical,
             self.refinement.active,
             blocked,
         )
@@ -175,9 +173,12 @@ class _Solver:
     def descend(self) -> None:
         # Less smoothing closes the slack faster but makes the descent harder, so keep the two errors level.
         data_slack, box_slack = self.slacks
+        stuck = self.descent_steps > 2 * _FIRST_STEPS and self.dual_error > max(
+            1e3 * (data_slack + box_slack), 0.1
+        )
         self.smooth.update_multipliers(
-            0.5 if data_slack * self.refinement.urgency() > self.dual_error else 1.0,
-            0.5 if box_slack > self.dual_error else 1.0,
+            0.5 if data_slack * self.refinement.urgency() > self.dual_error else 4.0 if stuck else 1.0,
+            0.5 if box_slack > self.dual_error else 4.0 if stuck else 1.0,
         )
         if not self.growing:
             if (

@@ -33,6 +33,7 @@ def descend(
     history[0] = gradient_at(point)
     inner[0, 0] = dots(history[0], history[0])
     pairs: list[int] = []
+    size = float(dots(point, point))
     while inner[0, 0] > 0:
         yield inner[0, 0]
         used = 1 + 2 * len(pairs)
@@ -41,6 +42,12 @@ def descend(
         if not slope < 0:
             return
         step = coefficients.astype(point.dtype) @ history[:used]
+        # Where the loss is linear the curvature says nothing of how far its corner lies.
+        length = float(dots(step, step))
+        if length > size:
+            shorter = (size / length) ** 0.5
+            step *= shorter
+            slope *= shorter
         point += step
         for _ in range(12):
             gradient = gradient_at(point)

@@ -16,6 +16,7 @@ from steadyrank.certificate import OUTLIER_LIMIT, RADIUS_FLOOR
 from steadyrank.dual import Dual
 from steadyrank.observations import Observations
 from steadyrank.problem import Problem
+from steadyrank.solvers.pace import Misfit, first_smoothing
 from steadyrank.spectral import Factors
 
 
@@ -24,16 +25,15 @@ class Tally(NamedTuple):
 
     noise_cost: float
     outlier_cost: float
-    slack: float = 0.0
+    slack: float
     """What smoothing adds to the gap."""
-    inliers: float = 0.0
-    inlier_misfit: float = 0.0
+    misfit: Misfit
 
 
 class DataTerm:
     def __init__(self, problem: Problem, dtype: DTypeLike, smoothing: float) -> None:
         self.problem, self.block, self.smoothing = problem, problem.block.astype(dtype), smoothing
-        self.softness = smoothing + problem.natural_softness()
+        self.softness = smoothing + problem.loss.fixed_softness
         self.targets = self.block.values
         """The data, shifted by the multipliers."""
         self.shifted, self.slopes = np.zeros_like(self.targets), np.zeros_like(self.targets)
@@ -84,24 +84,24 @@ class DataTerm:
             noise = self.split.noise(piece, shifted)
             costs = slopes @ noise * (1 - smoothed) / 2, slopes @ (shifted - noise).clip(-limit, limit)
             if not self.smoothing:
-                return np.array(Tally(*costs), float)
+                return np.array([*costs, 0, 0, 0, 0], float)
             misfit, inlying = np.abs(noise * smoothed - self.shift[piece.index]), shifted == noise
-            slack = np.abs(slopes) @ misfit
-            return np.array(
-                Tally(*costs, slack, float(np.count_nonzero(inlying)), (misfit * inlying) @ misfit), float
-            )
+            slack, misfit = np.abs(slopes) @ misfit, misfit * inlying
+            return np.array([*costs, slack, np.count_nonzero(inlying), misfit.sum(), misfit @ misfit], float)
 
-        return Tally(*self.block.sum_over_cells(sums).tolist())
+        noise_cost, outlier_cost, slack, *rest = self.block.sum_over_cells(sums).tolist()
+        misfit = Misfit(*rest)
+        slack = 0.2 * slack + misfit.cost(self.problem, self.softness - self.smoothing)
+        return Tally(noise_cost, outlier_cost, slack, misfit)
 
     def update_multipliers(self, smoothing: float) -> None:
         self.softness += smoothing - self.smoothing
         self.smoothing = smoothing
-        np.multiply(
-            self.slopes,
-            smoothing if self.block.weights is None else smoothing / self.block.weights,
-            out=self.shift,
-        )
-        self.targets = self.block.values + self.shift
+        if smoothing:
+            self.shift = self.slopes * smoothing
+            if self.block.weights is not None:
+                self.shift /= self.block.weights
+        self.targets = self.block.values + self.shift if smoothing else self.block.values
 
 
 class BoxTerm:
@@ -156,9 +156,11 @@ class SmoothPart:
     """The sum of the terms, evaluated at `start` to begin with."""
 
     def __init__(self, problem: Problem, start: Factors) -> None:
-        natural = problem.natural_softness()
-        self.data = DataTerm(problem, start.left.dtype, 0.0 if problem.loss.fixed_softness else natural)
-        self.box = BoxTerm(problem.bounds, self.data, natural) if problem.bounds else None
+        # A smooth loss needs smoothing too when the penalty is tiny, for it is then nearly a constraint.
+        stiff = first_smoothing(problem, problem.scale) * (0.1 if problem.loss.fixed_softness else 1)
+        smoothing = stiff if stiff > problem.loss.fixed_softness else 0.0
+        self.data = DataTerm(problem, start.left.dtype, smoothing)
+        self.box = BoxTerm(problem.bounds, self.data, self.data.softness) if problem.bounds else None
         self.terms: list[DataTerm | BoxTerm] = [self.data, self.box] if self.box else [self.data]
         self.floor = 0.0
         """The least divisor of the gap."""
@@ -187,7 +189,8 @@ class SmoothPart:
 
     def update_multipliers(self, data_factor: float, box_factor: float) -> None:
         """Make the slopes the multipliers, and multiply each term's smoothing by its factor."""
-        if self.data.smoothing:
-            self.data.update_multipliers(self.data.smoothing * data_factor)
+        least, smoothing = self.data.problem.loss.fixed_softness, self.data.smoothing * data_factor
+        if smoothing or data_factor > 1:
+            self.data.update_multipliers(smoothing if smoothing >= least else least * (data_factor > 1))
         if self.box:
             self.box.update_multipliers(self.box.smoothing * box_factor)
