@@ -50,8 +50,9 @@ def norm_bound(dual: Dual, wanted: float, margin: float, insist: bool) -> tuple[
 
     # Lanczos values approach the norm from below, so they alone prove nothing. But Gaussian start vectors
     # have a chi-squared mass in the top eigenvector: where less than that is left above a level, it is below.
-    start = np.random.default_rng(_PROBES).standard_normal((width, _PROBES)).astype(cells.dtype)
-    masses, level = np.square(start, dtype=float).sum(axis=0), (wanted / rounding) ** 2
+    start = np.random.default_rng(_PROBES).standard_normal((width, _PROBES))
+    masses, level = np.square(start).sum(axis=0), (wanted / rounding) ** 2
+    start = (start / np.sqrt(masses)).astype(cells.dtype)
     alphas, betas = np.empty((2, _MAX_STEPS, _PROBES))
     patience = max(min(3 * likely_steps, 300), 30) if insist else 8
     for steps, (alpha, beta) in enumerate(islice(_lanczos(dual, block.hold(start)), _MAX_STEPS), 1):
@@ -76,13 +77,10 @@ def _exact_norm(dual: Dual, width: int, dtype: np.dtype) -> float:
 
 
 def _lanczos(dual: Dual, start: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
-    """The recurrence coefficients of Z.T @ Z, separately for each column of `start`."""
-    vector, previous, beta = start / np.linalg.norm(start, axis=0), 0 * start, 0 * start[0]
+    """The recurrence coefficients of Z.T @ Z, separately for each unit column of `start`."""
+    vector, previous, beta = start, start, np.zeros(_PROBES)
     while True:
         image = dual.transposed_times(dual.times(vector))
-        image -= beta * previous
-        alpha = np.einsum("ij,ij->j", vector, image)
-        image -= alpha * vector
-        beta = np.sqrt(np.einsum("ij,ij->j", image, image)) + np.finfo(start.dtype).tiny
+        alpha, beta = dual.terms[0][0].kernels.lanczos_step(image, vector, previous, beta)
         yield alpha, beta
-        previous, vector = vector, image / beta
+        previous, vector = vector, image

@@ -45,5 +45,16 @@ def update_twin(*arrays: NDArray) -> tuple[Any, NDArray]:
     return DeviceArray(target), download(torch.stack([each.double() for each in sums]))
 
 
+def lanczos_step(
+    image: NDArray, vector: NDArray, previous: NDArray, last_beta: NDArray
+) -> tuple[NDArray, NDArray]:
+    wide = image - last_beta * previous
+    alpha = (vector * wide).sum(axis=0)
+    wide -= alpha * vector
+    beta = np.linalg.norm(wide, axis=0) + 1e-300
+    np.divide(wide, beta, out=image)
+    return np.asarray(alpha), np.asarray(beta)
+
+
 def _without_gaps(cells: Tensor) -> DeviceArray:
     return DeviceArray(cells.nan_to_num_(0.0, np.inf, -np.inf))

@@ -1,4 +1,4 @@
-"""Fused elementwise passes over slabs of a dense matrix. NaN in the data marks a gap."""
+"""Fused passes over dense arrays. NaN in the data marks a gap."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,3 +52,29 @@ def update_twin(
         misfit += inlier * distance
         squared_misfit += inlier * distance * distance
     return target, np.array([slack, moved, cost, inliers, misfit, squared_misfit], np.float64)
+
+
+@kernel
+def lanczos_step(
+    image: NDArray, vector: NDArray, previous: NDArray, last_beta: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Turn each column of `image` into the next Lanczos vector, and return the coefficients.
+
+    The sums are in double precision: in single, long vectors lose enough orthogonality to spoil a bound.
+    """
+    height, width = image.shape
+    alpha, squares = np.zeros(width), np.zeros(width)
+    for row in range(height):
+        for col in range(width):
+            image[row, col] -= last_beta[col] * previous[row, col]
+            alpha[col] += np.float64(vector[row, col]) * image[row, col]
+    for row in range(height):
+        for col in range(width):
+            image[row, col] -= alpha[col] * vector[row, col]
+            squares[col] += np.float64(image[row, col]) ** 2
+    beta = np.sqrt(squares) + 1e-300
+    scale = 1 / beta
+    for row in range(height):
+        for col in range(width):
+            image[row, col] *= scale[col]
+    return alpha, beta
