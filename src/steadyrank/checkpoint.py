@@ -9,6 +9,7 @@ import time
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -38,11 +39,7 @@ class Checkpoint:
         """Say which problem this run solves. The first claim stands."""
         if self.path is not None and not self.claimed:
             identity = identify()
-            if self.identity not in ("", identity):
-                raise ValueError(
-                    f"the checkpoint {self.path} is of another problem: the data, the model or its "
-                    "parameters differ; delete it or give another path"
-                )
+            require_same_problem(self.path, self.identity, identity)
             self.identity, self.claimed = identity, True
 
     def next_stage(self) -> Factors | None:
@@ -74,25 +71,37 @@ class Checkpoint:
             for stage, factors in self.stages.items()
             for name, array in factors._asdict().items()
         }
-        with atomic_path(self.path) as temporary, temporary.open("wb") as file:
-            np.savez(file, format=_FORMAT, identity=self.identity, **arrays)
+        write_archive(self.path, _FORMAT, {"identity": self.identity} | arrays)
 
     def _read(self, path: Path) -> None:
-        try:
-            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-                found = str(archive["format"])
-                if found == _FORMAT:
-                    self.identity = str(archive["identity"])
-                    for stage in (name.removeprefix("left_") for name in archive if name.startswith("left_")):
-                        self.stages[int(stage)] = Factors(
-                            *(archive[f"{name}_{stage}"] for name in Factors._fields)
-                        )
-        except (zipfile.BadZipFile, KeyError, ValueError, EOFError):
-            raise ValueError(f"{path} is not a checkpoint, or is damaged; give another path") from None
-        if found != _FORMAT:
-            raise ValueError(
-                f"{path} has the format {found!r}, which this release cannot read; give another path"
-            )
+        arrays = read_archive(path, _FORMAT)
+        self.identity = str(arrays["identity"])
+        for stage in (name.removeprefix("left_") for name in arrays if name.startswith("left_")):
+            self.stages[int(stage)] = Factors(*(arrays[f"{name}_{stage}"] for name in Factors._fields))
+
+
+def write_archive(path: Path, form: str, arrays: dict[str, Any]) -> None:
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, format=form, **arrays)
+
+
+def read_archive(path: Path, form: str) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            found = str(archive["format"])
+            if found == form:
+                return {name: archive[name] for name in {"identity", *archive} - {"format"}}
+    except (zipfile.BadZipFile, KeyError, ValueError, EOFError):
+        raise ValueError(f"{path} is not a checkpoint, or is damaged; give another path") from None
+    raise ValueError(f"{path} has the format {found!r}, which this call cannot read; give another path")
+
+
+def require_same_problem(path: Path, saved: str, identity: str) -> None:
+    if saved not in ("", identity):
+        raise ValueError(
+            f"the checkpoint {path} is of another problem: the data, the model or its "
+            "parameters differ; delete it or give another path"
+        )
 
 
 CheckpointPath = str | os.PathLike[str] | Checkpoint | None

@@ -53,6 +53,15 @@ class Team:
         stacked[self.index] = share
         return self.total(stacked)
 
+    def concatenate(self, share: NDArray) -> NDArray:
+        """Every member's 1-D array, end to end. They may differ in length."""
+        if self.size == 1:
+            return share
+        ends = np.cumsum(self.gather(np.array([len(share)])))
+        joined = np.zeros(ends[-1], share.dtype)
+        joined[ends[self.index] - len(share) : ends[self.index]] = share
+        return self.total(joined)
+
     def whole_cell(self, row: int, col: int) -> tuple[int, int]:
         """Where a cell of this member's share lies in the user's matrix."""
         return (row, col + self.offset) if self.by_columns else (row + self.offset, col)

@@ -69,3 +69,26 @@ def test_decompose_lists_the_outliers_by_id(cluster, folder, capsys):
 def test_refusals(folder, capsys, arguments, message):
     assert main([*SOLVE, *arguments]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_fit_gives_the_same_model_anywhere(cluster, folder, capsys, monkeypatch):
+    monkeypatch.setattr("steadyrank.cli.cluster.LARGE_FILE", 0)
+    pl.read_csv("all.csv").write_parquet("all.parquet")
+    places = {"csv": ["all.csv"], "pieces": ["parts"], "large": ["all.parquet"]}
+    places = {out: [*place, "--replace-outliers", "--no-report"] for out, place in places.items()}
+    places["pieces"].pop()
+    places["given"] = ["parts", "--scheduler", cluster.client.scheduler.address, "--checkpoint", "saved"]
+    found = {out: summary(capsys, "fit", "--long", *place, "--out", out) for out, place in places.items()}
+    predicted = {}
+    for out in places:
+        assert found[out]["observations"] == found["csv"]["observations"]
+        lines = summary(capsys, "predict", out, "all.csv")["predictions"]
+        predicted[out] = np.array([line["prediction"] for line in lines])
+        assert np.median(np.abs(predicted[out] - predicted["csv"])) < 0.02
+        assert pl.read_csv(f"{out}/outliers.csv")["row"][0] == pl.read_csv("csv/outliers.csv")["row"][0]
+    for out in ("pieces", "large"):
+        assert (folder / out / "completed.csv").read_text() == (folder / "csv/completed.csv").read_text()
+    assert not (folder / "given/completed.csv").exists()
+    assert main(["recommend", "given", "u1"]) == 2
+    assert "--include-seen or --new" in capsys.readouterr().err
+    assert summary(capsys, "recommend", "given", "u1", "--new", "all.csv")["rows"] == 1

@@ -105,8 +105,3 @@ def with_cell(value):
 def test_bad_input_is_named(cluster, data, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         sr.solve(data, LOSS, PENALTY, **options)
-
-
-def test_fit_does_not_gather_dask_data_unasked():
-    with pytest.raises(TypeError, match="fit runs on one machine"):
-        sr.fit(chunked(MATRIX))

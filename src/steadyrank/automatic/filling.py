@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 def filled(model: "Model", flagged: "Flagged | None", every_cell: bool) -> Any:
     """Observed values as they are, but for `flagged`; estimates in the gaps."""
+    model.require_data("filling in the data")
     table, matrix = model.table, model.table.matrix
     unfilled = _unfilled_columns(model)
     if not isinstance(matrix, Observations):
@@ -40,6 +41,8 @@ def filled(model: "Model", flagged: "Flagged | None", every_cell: bool) -> Any:
 
 
 def estimated(model: "Model", every_cell: bool) -> Any:
+    if model.table.layout.long and not every_cell:
+        model.require_data("an estimate for each line", "pass the lines to predict")
     table, matrix = model.table, model.table.matrix
     if not isinstance(matrix, Observations):
         return table.restore(_dense(model, matrix.dtype))

@@ -1,25 +1,26 @@
 """One call from data to a model."""
 
+import os
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-from steadyrank.arguments import require_count
 from steadyrank.automatic.blocks import observed_counts
 from steadyrank.automatic.components import Subspace
 from steadyrank.automatic.model import Model
+from steadyrank.automatic.preparation import prepare, require_rank
 from steadyrank.automatic.review import spend_last_pass
-from steadyrank.automatic.scale import Bounds, Scale, rating_range
-from steadyrank.bayes import choose_kind, fit_bayes
+from steadyrank.automatic.scale import Bounds
+from steadyrank.bayes import fit_bayes
+from steadyrank.bayes.saves import Saves
 from steadyrank.cluster import is_dask
 from steadyrank.devices import Device, is_tensor
 from steadyrank.estimate import Kind
 from steadyrank.gpu import chosen_device
-from steadyrank.matrices import Absent, as_observations
+from steadyrank.matrices import Absent
 from steadyrank.progress import Progress, reporter
-from steadyrank.tables.table import as_list, read_table
+from steadyrank.tables.table import Table, as_list, read_table
 
 
 def fit(
@@ -40,13 +41,14 @@ def fit(
     seed: int = 0,
     absent: Absent = "missing",
     device: Device = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     progress: Progress = None,
 ) -> Model:
     """Fit a robust low-rank model to `data`, and choose everything that is not given.
 
     Args:
         data: An array with NaN for gaps, a masked array, a sparse matrix, `Observations`, or a pandas,
-            Polars or Arrow table.
+            Polars or Arrow table. A Dask array, or a Dask data frame of triples, is fitted on the cluster.
         method: "auto", an empirical-Bayes factor model, predicts best. "convex" minimises a loss plus a
             weighted nuclear norm, cross-validated, and certifies its optimum.
         kind: "table" (a unit for each column) or "ratings" (one scale, with offsets both ways).
@@ -64,6 +66,7 @@ def fit(
         seed: The same seed gives the same model.
         absent: "zero" reads the cells that a sparse matrix does not store as zeros.
         device: "cuda" works through the observations on a GPU. A tensor as `data` selects its own device.
+        checkpoint: A file in which a long fit is saved as it goes. The same call resumes from it.
         progress: True, False or a callback; by default long fits report to a terminal.
     """
     if method not in ("auto", "convex"):
@@ -72,30 +75,38 @@ def fit(
         raise ValueError(f"kind must be 'table', 'ratings' or None, not {kind!r}")
     if method == "auto" and (loss is not None or penalty is not None):
         raise ValueError("loss and penalty apply to method='convex'")
-    if is_dask(data):
-        raise TypeError("fit runs on one machine, so pass data.compute(); solve and pcp take Dask data")
-    device, codes = chosen_device(device, data), as_list(missing)
+    remote = is_dask(data.matrix if isinstance(data, Table) else data)
+    if method == "convex" and (remote or checkpoint is not None):
+        raise ValueError("method='convex' takes no Dask data and no checkpoint; use method='auto', or solve")
+    device, codes, report = chosen_device(device, data), as_list(missing), reporter(progress)
+    if remote:
+        from steadyrank.automatic.remote import Settings, fit_on_cluster
+
+        if as_list(labels) or columns is not None or index is not None or absent != "missing":
+            raise ValueError("labels, columns, index and absent do not apply to Dask data")
+        return fit_on_cluster(
+            data, long, Settings(kind, codes, log, bounds, rank, seed), Saves(checkpoint), report
+        )
+    saves = None if checkpoint is None else Saves(checkpoint)
     make_model: Any = Model
     if is_tensor(data):
         from steadyrank.automatic.tensors import TensorModel, host_matrix
 
         data, make_model = host_matrix(data), partial(TensorModel, device=device)
-    table = read_table(
-        data, long=long, labels=labels, columns=columns, index=index, missing=codes, absent=absent
+    table = (
+        data
+        if isinstance(data, Table)
+        else read_table(
+            data, long=long, labels=labels, columns=columns, index=index, missing=codes, absent=absent
+        )
     )
-    if rank is not None and require_count(rank, "rank") > min(table.matrix.shape):
-        raise ValueError(f"rank must lie between 1 and {min(table.matrix.shape):,}, not {rank}")
-    scale = Scale.of(table, log, bounds)
-    observations = as_observations(scale.modelled(table))
-    kind, report, search = kind or choose_kind(observations), reporter(progress), None
-    if bounds is None and kind == "ratings" and not scale.logged.any():
-        ends = rating_range(observations.values)
-        scale = replace(scale, low=ends[0], high=ends[1]) if ends else scale
-    if bounds is None and kind == "table":
-        scale = scale.with_signs(observations)
+    require_rank(rank, table.matrix.shape)
+    (observations, kind, scale), search = prepare(table, kind, log, bounds), None
     if method == "auto":
         with _working_on(device):
-            estimate = fit_bayes(observations, kind, rank=rank, seed=seed, report=report, device=device)
+            estimate = fit_bayes(
+                observations, kind, rank=rank, seed=seed, report=report, device=device, saves=saves
+            )
     else:
         from steadyrank.automatic.convex import fit_convex
 

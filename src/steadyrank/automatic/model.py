@@ -23,6 +23,14 @@ from steadyrank.tables.new_rows import read_new_rows
 from steadyrank.tables.table import Table
 
 
+@dataclass(frozen=True, eq=False)
+class RowFacts:
+    """What the workers of a cluster found in each row's observations."""
+
+    counts: NDArray
+    rarity: NDArray | None
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Model:
     """A fitted low-rank model. Rows and columns go by the data's labels, and by position for arrays.
@@ -41,6 +49,7 @@ class Model:
     search: Search | None = None
     fitted_rows: scores.Typical | None = None  # what new rows are compared with; set by `fold_in`
     reviewed: Review | None = None  # from the last pass of the fit, which spares another
+    row_facts: RowFacts | None = None  # after a fit on a cluster, whose `table` holds the outliers alone
 
     @property
     def method(self) -> str:
@@ -129,7 +138,10 @@ class Model:
 
     def row_scores(self, *, parts: bool = False) -> Any:
         """One number a row; higher is stranger. `parts` adds the distances that it comes from."""
-        rarity = scores.row_rarity(self.estimate, self.table.matrix, self.col_counts)
+        facts = self.row_facts
+        rarity = (
+            facts.rarity if facts else scores.row_rarity(self.estimate, self.table.matrix, self.col_counts)
+        )
         found = self._typical_rows.scores(
             scores.row_positions(self.estimate), self.review().row_distances, rarity
         )
@@ -159,7 +171,12 @@ class Model:
         table, estimate = self._fitted(new_rows, long, keep_pass=True)
         estimate, reviewed = spend_last_pass(estimate, self.scale.modelled(table))
         return replace(
-            self, table=table, estimate=estimate, fitted_rows=self._typical_rows, reviewed=reviewed
+            self,
+            table=table,
+            estimate=estimate,
+            fitted_rows=self._typical_rows,
+            reviewed=reviewed,
+            row_facts=None,
         )
 
     def recommend(self, rows: Any = None, n: int = 10, *, include_seen: bool = False) -> Any:
@@ -192,7 +209,14 @@ class Model:
             return self._review
         if 0 < false_alarm < FALSE_ALARM:
             return self._review.beyond(self.estimate.threshold(false_alarm))
+        if FALSE_ALARM < false_alarm < 1:
+            self.require_data(f"a false_alarm above {FALSE_ALARM:g}")
         return Review.of(self.estimate, self.scale.modelled(self.table), false_alarm)
+
+    def require_data(self, what: str, way_out: str = "call it on fold_in of the rows that you want") -> None:
+        """Refuse `what` if the observations are not here."""
+        if self.row_facts:
+            raise ValueError(f"{what} needs the observations, which stayed on the cluster; {way_out}")
 
     def __repr__(self) -> str:
         return f"<Model: {self.shape[0]:,} x {self.shape[1]:,} {self.kind}, rank {self.rank}, {self.method}>"
@@ -203,14 +227,19 @@ class Model:
 
     @cached_property
     def row_counts(self) -> NDArray:
-        return observed_counts(self.table.matrix)[0]
+        return self.row_facts.counts if self.row_facts else observed_counts(self.table.matrix)[0]
 
     @cached_property
     def _seen(self) -> Any:
+        self.require_data(
+            "leaving out seen columns", "pass include_seen=True, or fold_in the rows that you want"
+        )
         return ranking.seen_pattern(self.table.matrix)
 
     @cached_property
     def _typical_rows(self) -> scores.Typical:
+        if facts := self.row_facts:
+            return scores.typical_of(self.estimate, facts.counts, self._review.row_distances, facts.rarity)
         return self.fitted_rows or scores.typical_rows(
             self.estimate, self.scale.modelled(self.table), self.row_counts, self.col_counts, self.reviewed
         )

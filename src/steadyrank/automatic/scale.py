@@ -10,6 +10,7 @@ from steadyrank.matrices import Matrix
 from steadyrank.observations import Observations
 from steadyrank.tables.labels import UNSEEN
 from steadyrank.tables.table import Table, as_list
+from steadyrank.team import current_team
 
 Bounds = tuple[float | None, float | None]
 _MOST_LEVELS = 21
@@ -51,16 +52,19 @@ class Scale:
                 zeros[table.matrix.cols[zero]] = True
             else:
                 smallest, zeros = positive.min(axis=0).astype(np.float64), zero.any(axis=0)
+            team = current_team()
+            smallest, zeros = team.gather(smallest).min(axis=0), team.total(zeros.astype(int)) > 0
         smallest[np.isinf(smallest)] = 1.0
         return cls(logged, np.where(zeros, smallest, 0), np.where(zeros, 0, smallest / 2), *_checked(bounds))
 
     def with_signs(self, seen: Observations) -> "Scale":
         """For a table, given on the modelled scale: a column keeps the one sign of its many observations."""
-        width = seen.shape[1]
+        width, total = seen.shape[1], current_team().total
         above, below = (
-            np.bincount(seen.cols[side], minlength=width) for side in (seen.values > 0, seen.values < 0)
+            total(np.bincount(seen.cols[side], minlength=width))
+            for side in (seen.values > 0, seen.values < 0)
         )
-        sure = (np.bincount(seen.cols, minlength=width) >= _SURE_SIGN) & ~self.logged
+        sure = (total(np.bincount(seen.cols, minlength=width)) >= _SURE_SIGN) & ~self.logged
         return replace(self, signs=((above > 0).astype(np.int8) - (below > 0)) * sure)
 
     def modelled(self, table: Table) -> Matrix:
@@ -99,9 +103,12 @@ class Scale:
 
 def rating_range(values: NDArray) -> tuple[float, float] | None:
     """The ends of a rating scale: a few evenly spaced levels, each of which is in common use."""
-    if len(np.unique(values[:: len(values) // 1000 + 1])) > _MOST_LEVELS:
+    team = current_team()
+    if team.largest(len(np.unique(values[:: len(values) // 1000 + 1]))) > _MOST_LEVELS:
         return None
-    levels, counts = np.unique(values, return_counts=True)
+    own, counts = (part[: _MOST_LEVELS + 1] for part in np.unique(values, return_counts=True))
+    levels, which = np.unique(team.concatenate(own), return_inverse=True)
+    counts = np.bincount(which, team.concatenate(counts))
     steps = np.diff(levels)
     if 1 < len(levels) <= _MOST_LEVELS and counts.min() >= 20 and np.allclose(steps, steps[0]):
         return float(levels[0]), float(levels[-1])

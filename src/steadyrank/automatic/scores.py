@@ -87,19 +87,28 @@ def typical_rows(
     estimate: Estimate, matrix: Matrix, counts: NDArray, col_counts: NDArray, review: Review | None
 ) -> Typical:
     """Judged from a sample of the rows, so that scoring new rows costs no pass over the old."""
-    known = np.flatnonzero(counts)
-    size = min(len(known), _SAMPLE_ROWS, max(int(_SAMPLE_CELLS / counts[known].mean()), 100))
-    sample = np.sort(np.random.default_rng(0).choice(known, size, replace=False))
+    sample = _sample_of_rows(counts)
     if isinstance(matrix, Observations):
         part = matrix.take(np.isin(matrix.rows, sample))
     else:
         rows, cols = np.nonzero(~np.isnan(matrix[sample]))
         part = Observations(sample[rows], cols, matrix[sample[rows], cols], estimate.shape)
     distances = (review or Review.of(estimate, part, FALSE_ALARM)).row_distances
-    rarity = row_rarity(estimate, part, col_counts)
+    return typical_of(estimate, counts, distances, row_rarity(estimate, part, col_counts))
+
+
+def typical_of(estimate: Estimate, counts: NDArray, distances: NDArray, rarity: NDArray | None) -> Typical:
+    """`typical_rows` from figures that are known for every row."""
+    sample = _sample_of_rows(counts)
     return Typical.of(
         row_positions(estimate)[sample], distances[sample], None if rarity is None else rarity[sample]
     )
+
+
+def _sample_of_rows(counts: NDArray) -> NDArray:
+    known = np.flatnonzero(counts)
+    size = min(len(known), _SAMPLE_ROWS, max(int(_SAMPLE_CELLS / counts[known].mean()), 100))
+    return np.sort(np.random.default_rng(0).choice(known, size, replace=False))
 
 
 def _core(points: NDArray) -> tuple[NDArray, NDArray]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from steadyrank.atomic import atomic_path
 from steadyrank.automatic.components import Subspace
 from steadyrank.automatic.encoding import decode, encode
-from steadyrank.automatic.model import Model
+from steadyrank.automatic.model import Model, RowFacts
 from steadyrank.automatic.review import Flagged, Review
 from steadyrank.automatic.scale import Scale
 from steadyrank.automatic.scores import Typical
@@ -32,6 +32,7 @@ _PARTS = {
     "subspace": Subspace,
     "search": Search,
     "fitted_rows": Typical,
+    "row_facts": RowFacts,
 }
 
 
@@ -83,7 +84,7 @@ def _model(archive: zipfile.ZipFile) -> Model:
             with archive.open(name) as member:
                 arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member, allow_pickle=False)
     content = decode(json.loads(archive.read(_CONTENT)), arrays)
-    content |= {name: part(**content[name]) for name, part in _PARTS.items() if content[name] is not None}
+    content |= {name: part(**content[name]) for name, part in _PARTS.items() if content.get(name)}
     if review := content.get("reviewed"):
         content["reviewed"] = Review(**review | {"flagged": Flagged(**review["flagged"])})
     model = Model(**content | {"table": _unpack_table(content["table"])})

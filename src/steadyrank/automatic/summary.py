@@ -50,7 +50,9 @@ class Summary:
     signed: list[Any]  # columns whose estimates keep the sign of their observations
     empty_columns: list[Any]
     search: Search | None
-    trust: str | None  # the level and the words of a quick `theory.trust`; None after `fold_in`
+    trust: (
+        str | None
+    )  # the level and the words of a quick `theory.trust`; None after `fold_in` or on a cluster
     verdict: str | None
 
     def to_dict(self) -> dict[str, Any]:
@@ -107,7 +109,7 @@ class Summary:
 
 def summarise(model: "Model") -> Summary:
     layout, name = model.table.layout, model.table.cols.name
-    trusted = None if model.fitted_rows else trust(model, quick=True)
+    trusted = None if model.fitted_rows or model.row_facts else trust(model, quick=True)
     return Summary(
         method=model.method,
         kind=model.kind,

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.bayes.saves import Saves
 from steadyrank.bayes.schedule import fit_block
 from steadyrank.bayes.units import Units, measure
 from steadyrank.devices import Device
@@ -14,6 +15,7 @@ from steadyrank.kernels.threads import serial_blas
 from steadyrank.memory import require_memory
 from steadyrank.observations import Observations
 from steadyrank.progress import Reporter
+from steadyrank.team import current_team
 
 _ENOUGH, _ENOUGH_PER_COLUMN = 2_000_000, 5_000  # observations from which a table's columns are learned
 
@@ -26,6 +28,7 @@ def fit_bayes(
     seed: int = 0,
     report: Reporter,
     device: Device = None,
+    saves: Saves | None = None,
 ) -> Estimate:
     """Fit the model to observations without NaN. `rank` pins the number of factors."""
     height, width = observations.shape
@@ -35,28 +38,28 @@ def fit_bayes(
         f"a model of {height:,} x {width:,}",
         "number the rows and columns consecutively, or lower the rank",
     )
-    units = measure(observations, kind)
-    counts = np.bincount(observations.cols, minlength=width)
+    if saves:
+        saves.claim(observations, kind, rank, seed)
+    team, units = current_team(), measure(observations, kind)
+    counts = team.total(np.bincount(observations.cols, minlength=width))
     used = (counts > 0) & (units.units > 0)
     if not used.any():
         return _restored(_no_columns(kind, height), used, units)
 
-    share = (
-        max(_ENOUGH / len(observations), _ENOUGH_PER_COLUMN / counts[used].min()) if kind == "table" else 1
-    )
+    share = max(_ENOUGH / counts.sum(), _ENOUGH_PER_COLUMN / counts[used].min()) if kind == "table" else 1
     sample = observations
     if share < 0.5:
         chosen = np.random.default_rng(seed).random(height) < share
         sample = sample.take(chosen[sample.rows])
         sample = Observations(
-            (np.cumsum(chosen) - 1)[sample.rows], sample.cols, sample.values, (chosen.sum(), width)
+            (np.cumsum(chosen) - 1)[sample.rows], sample.cols, sample.values, (max(chosen.sum(), 1), width)
         )
     if not used.all():
         sample = sample.take(used[sample.cols]) if counts[~used].any() else sample
         cols = (np.cumsum(used, dtype=np.int32) - 1)[sample.cols]
         sample = Observations(sample.rows, cols, sample.values, (sample.shape[0], used.sum()))
     with serial_blas():
-        block = standard_block(sample, units.centres[used], units.units[used])
+        block = standard_block(sample, units.centres[used], units.units[used], team.largest(len(sample)))
         estimate = fit_block(
             block,
             units.floors[used],
@@ -65,6 +68,7 @@ def fit_bayes(
             seed=seed,
             report=report,
             device=device,
+            saves=saves,
         )
     estimate = _restored(estimate, used, units)
     # Each row of a table is then fitted as a new one would be, the rows outside the sample among them.

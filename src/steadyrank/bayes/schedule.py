@@ -1,5 +1,6 @@
 """The order of work: find the rank, try the variants that suit real tables, then finish on all cells."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from steadyrank.bayes.directions import Hints
 from steadyrank.bayes.holdout import Holdout
 from steadyrank.bayes.priors import split_mixture
+from steadyrank.bayes.saves import Arrays, Saves, restore, snapshot
 from steadyrank.bayes.state import State
 from steadyrank.blocks.sparse import SparseBlock
 from steadyrank.devices import Device
@@ -37,9 +39,10 @@ def fit_block(
     seed: int,
     report: Reporter,
     device: Device = None,
+    saves: Saves | None = None,
 ) -> Estimate:
     """Fit values in column units, with no empty column. Every block of a matrix runs this at once."""
-    return _Schedule(State(block, floors, ratings, device), rank, seed, report).run()
+    return _Schedule(State(block, floors, ratings, device), rank, seed, report).run(saves)
 
 
 class _Schedule:
@@ -57,16 +60,15 @@ class _Schedule:
         if ratings and side >= 100 and count < 0.5 * state.height * width:
             state.use_hints(Hints(block, state.col_counts, min(side // 8, 64), self.rng))
 
-    def run(self) -> Estimate:
-        self._add_factors(_FIRST_RANK, _FAINT if self.state.hints else _CLEAR)
-        if not self.pinned:
-            self._find_rank()
-            self._try_fewer()
-        elif self.state.evidence.min() < _FAINT:
-            self._add_factors(self.limit, _FAINT)
-        if not self.state.ratings and self.state.rank:
-            self._try_tolerance()
-            self._try_mixture()
+    def run(self, saves: Saves | None) -> Estimate:
+        stages = [self._start, self._choose_rank]
+        stages += [] if self.state.ratings else [self._try_tolerance, self._try_mixture]
+        finished = self._resume(saves.latest) if saves and saves.latest else 0
+        for number, stage in enumerate(stages[finished:], finished + 1):
+            stage()
+            if saves:
+                place = {"stage": number, "done": self.done, "rng": json.dumps(self.rng.bit_generator.state)}
+                saves.keep(place | snapshot(self.state))
         measured = self.holdout.measure(self.state)
         self.holdout.release(self.state)
         self._converge(5, 40, 0.01)
@@ -76,6 +78,22 @@ class _Schedule:
         self.report(Step("fit", 1.0, f"rank {self.state.rank}"))
         measured["interval_factor"] *= self.state.score_factor
         return replace(self.state.estimate(), last_pass=side.in_given_order(last_pass), **measured)  # type: ignore[arg-type]
+
+    def _resume(self, saved: Arrays) -> int:
+        self.done, self.rng.bit_generator.state = float(saved["done"]), json.loads(str(saved["rng"]))
+        if not restore(self.state, saved):
+            self._converge(4, 4, 0)  # other cells are held out now, and the columns must forget them
+        return int(saved["stage"])
+
+    def _start(self) -> None:
+        self._add_factors(_FIRST_RANK, _FAINT if self.state.hints else _CLEAR)
+
+    def _choose_rank(self) -> None:
+        if not self.pinned:
+            self._find_rank()
+            self._try_fewer()
+        elif self.state.evidence.min() < _FAINT:
+            self._add_factors(self.limit, _FAINT)
 
     def _find_rank(self) -> None:
         """Offer new factors for as long as they help with the cells held out."""
@@ -116,7 +134,7 @@ class _Schedule:
 
     def _try_tolerance(self) -> None:
         """Heavy tails in a real table are often signal, which predicts best when trusted."""
-        if self.state.tails.dof < _HEAVY_DOF:
+        if self.state.rank and self.state.tails.dof < _HEAVY_DOF:
             strict = self.state.copy()
             self.state.tails = self.state.tails._replace(tolerance=_TOLERANCE)
             self._converge(3, 3, 0)

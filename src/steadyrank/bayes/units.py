@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from steadyrank.estimate import Kind
 from steadyrank.kernels.sparse import sort_by_row
 from steadyrank.observations import Observations
+from steadyrank.team import current_team
 
 _SAMPLE = 2_000_000  # observations that are enough for medians over the whole matrix
 _COLUMN_SAMPLE = 200
+_LEAST_SAMPLE = 500  # of a column's observations, when a team pools them
 
 
 class Units(NamedTuple):
@@ -25,9 +27,9 @@ class Units(NamedTuple):
 
 def measure(observations: Observations, kind: Kind) -> Units:
     if kind == "ratings":
-        common = _describe(_thinned(observations.values))
+        common = _describe(_common_sample(observations.values))
         return Units(*(np.full(observations.shape[1], value) for value in common))
-    return Units(*np.array([_describe(column) for column in _columns(observations)]).T)
+    return Units(*np.array([_describe(column) for column in _columns(_column_samples(observations))]).T)
 
 
 def choose_kind(observations: Observations) -> Kind:
@@ -37,18 +39,19 @@ def choose_kind(observations: Observations) -> Kind:
     Other data is a table only if its columns plainly differ in spread or in level.
     """
     (height, width), rows, cols = observations.shape, observations.rows, observations.cols
-    used = np.count_nonzero(np.bincount(rows)) * np.count_nonzero(np.bincount(cols))
-    if len(observations) >= used / 2:
+    total = current_team().total
+    counts = total(np.bincount(cols, minlength=width))
+    used = int(total(np.count_nonzero(np.bincount(rows)))) * np.count_nonzero(counts)
+    if counts.sum() >= used / 2:
         early = rows <= rows.min(initial=height) + _SAMPLE // width
         cells = np.sort(rows[early].astype(np.int64) * width + cols[early])
-        if np.count_nonzero(cells[1:] == cells[:-1]) <= 0.05 * len(cells):
+        if total(np.count_nonzero(cells[1:] == cells[:-1])) <= 0.05 * total(len(cells)):
             return "table"
-    counts = np.bincount(cols, minlength=width)
     chosen = np.flatnonzero(counts >= 20)
     chosen = chosen[:: len(chosen) // _COLUMN_SAMPLE + 1]
     wanted = np.zeros(width, bool)
     wanted[chosen] = True
-    columns = [column for column in _columns(observations.take(wanted[cols])) if len(column)]
+    columns = [column for column in _columns(_column_samples(observations.take(wanted[cols]))) if len(column)]
     centres, units, _ = np.array([_describe(column) for column in columns]).reshape(-1, 3).T
     centres, units = centres[units > 0], units[units > 0]
     if len(units) < 2:
@@ -57,10 +60,34 @@ def choose_kind(observations: Observations) -> Kind:
     return "table" if high > 10 * low or np.ptp(centres) > 20 * typical else "ratings"
 
 
-def _thinned(values: NDArray) -> NDArray:
-    if len(values) <= _SAMPLE:
-        return values
-    return values[np.random.default_rng(0).integers(len(values), size=_SAMPLE)]
+def _common_sample(values: NDArray) -> NDArray:
+    team = current_team()
+    if (count := team.total(len(values))) > _SAMPLE and len(values):
+        values = values[np.random.default_rng(0).integers(len(values), size=_SAMPLE * len(values) // count)]
+    return team.concatenate(values)
+
+
+def _column_samples(own: Observations) -> Observations:
+    """Enough of each column to describe it, the same for every member. A team of one has it all."""
+    team, width = current_team(), own.shape[1]
+    if team.size == 1:
+        return own
+
+    def pooled(which: NDArray) -> Observations:
+        cols = team.concatenate(own.cols[which].astype(np.int32))
+        return Observations(np.zeros_like(cols), cols, team.concatenate(own.values[which]), (1, width))
+
+    counts = team.total(np.bincount(own.cols, minlength=width))
+    shares = max(_SAMPLE // max(int(np.count_nonzero(counts)), 1), _LEAST_SAMPLE) / np.maximum(counts, 1)
+    chosen = np.random.default_rng(team.index).random(len(own), np.float32) < shares[own.cols]
+    sample = pooled(chosen)
+    if shares.min() >= 1:
+        return sample
+    # A column whose exceptions are rare must not pass for a constant.
+    centres, units, _ = np.array([_describe(column) for column in _columns(sample)]).T
+    suspects = np.flatnonzero((units == 0)[own.cols] & ~chosen)
+    missed = suspects[own.values[suspects] != centres[own.cols[suspects]]]
+    return pooled(np.append(np.flatnonzero(chosen), missed))
 
 
 def _columns(observations: Observations) -> Iterator[NDArray]:

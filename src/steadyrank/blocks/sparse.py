@@ -133,7 +133,7 @@ class SparsePiece(Piece):
 
     def line_sums(self, cells: NDArray, line: Line) -> NDArray:
         if line == "columns":
-            return np.bincount(self.cols, cells, self.width)
+            return np.bincount(self.cols, cells, self.width).astype(float, copy=False)  # int if empty
         height = len(self.indptr) - 1
         return np.bincount(np.repeat(np.arange(height), np.diff(self.indptr)), cells, height)
 

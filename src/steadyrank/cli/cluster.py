@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
@@ -18,14 +19,15 @@ if TYPE_CHECKING:
     from steadyrank.files.parquet import Columns, Ids, Piece, Triples
     from steadyrank.tables import Table
 
+LARGE_FILE = 1 << 24
 Scheduler = Annotated[
     str | None,
     Option(
         metavar="ADDRESS",
-        help="Solve on this Dask cluster. FILE is Parquet triples that its workers can read.",
+        help="Work on this Dask cluster. FILE is Parquet triples that its workers can read.",
     ),
 ]
-Workers = Annotated[int | None, Option(metavar="N", min=1, help="Solve on a local cluster of N processes.")]
+Workers = Annotated[int | None, Option(metavar="N", min=1, help="Work on a local cluster of N processes.")]
 Checkpoint = Annotated[
     Path | None, Option(metavar="FILE", help="Save the run here as it goes; the same command resumes it.")
 ]
@@ -52,6 +54,17 @@ def opened(
             yield triples.head, _on_workers(client, triples)
     else:
         yield triples.head, triples.read()
+
+
+def is_large_log(read: Reader, file: Path) -> bool:
+    """Whether the file is Parquet triples, worth reading in pieces, with no other column to lose by it."""
+    from steadyrank.files.parquet import open_triples
+
+    if not file.is_file() or file.stat().st_size < LARGE_FILE:
+        return False
+    with warnings.catch_warnings(action="ignore"):  # they come when it is read
+        triples = open_triples(file, **read.keywords)
+    return triples is not None and triples.head.frame().width == 3
 
 
 def write_partitions(frame: Any, write: Callable[[Any, Path], None], path: Path) -> None:

@@ -1,16 +1,19 @@
 """steadyrank fit"""
 
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
+from steadyrank.cli.cluster import Checkpoint, Scheduler, Workers, is_large_log, opened
 from steadyrank.cli.exact import Device, check_device
 from steadyrank.cli.options import File, Format, Json, Out, Reader, ReplaceOutliers, TableFormat, with_reader
 from steadyrank.cli.output import output_paths, progress_bar, show
 from steadyrank.progress import Step
 
 if TYPE_CHECKING:
-    from steadyrank.files import Source
+    from steadyrank.tables import Table
 
 MODEL_FILE, REPORT_FILE = "model.steadyrank", "report.html"
 
@@ -42,6 +45,9 @@ def fit(
     high: Annotated[float | None, Option(metavar="X", help="No estimate goes above this.")] = None,
     index: Annotated[str | None, Option(metavar="COLUMN", help="The column that names the rows.")] = None,
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0,
+    checkpoint: Checkpoint = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
     device: Device = None,
 ) -> None:
     """Fill the gaps of a table or model a rating log, and list the outliers.
@@ -58,15 +64,26 @@ def fit(
     import steadyrank as sr
     from steadyrank.cli import results
 
-    check_device(device)
-    with progress_bar() as progress:
+    on_cluster = bool(scheduler or workers)
+    check_device(device, on_cluster)
+    if on_cluster and replace_outliers:
+        raise ValueError(
+            "--replace-outliers does not work on a cluster; the table of outliers has their estimates"
+        )
+    with progress_bar() as progress, ExitStack() as stack:
         progress(Step(f"reading {file.name}", 0))
-        source = read(file)
+        if on_cluster or file.is_dir() or is_large_log(read, file):
+            source, labelled = stack.enter_context(opened(read, file, scheduler, workers))
+            labelled = replace(labelled, layout=replace(labelled.layout, backend="polars"))
+            if index is not None:
+                raise ValueError("--index applies to wide tables")
+        else:
+            source, labelled = read(file), None
         tables = results.names(results.ROW_TABLES + results.COLUMN_TABLES, table_format)
         if out is not None:
             results.require_room(source, table_format)
             model_path, report_path, *_ = output_paths(out, [MODEL_FILE, REPORT_FILE, *tables.values()], file)
-        data, arguments = source.data, source.arguments
+        data, arguments = labelled or source.data, source.arguments
         if isinstance(data, sr.Observations):  # so that ids come back as the file counts them
             data, arguments = source.frame(), arguments | {"long": True}
         bounds = None if low is None and high is None else (low, high)
@@ -77,15 +94,17 @@ def fit(
             "seed": seed,
             "device": device,
         }
-        choices["log"] = _logged_columns(source, linear) if log and linear else log
-        model = sr.fit(data, **arguments, **choices, bounds=bounds, index=index, progress=progress)
+        choices["log"] = _logged_columns(labelled or source.table(), linear) if log and linear else log
+        model = sr.fit(
+            data, **arguments, **choices, bounds=bounds, index=index, checkpoint=checkpoint, progress=progress
+        )
         summary, files = model.summary(), []
         if out is not None:
             progress(Step("writing", 0))
             model.save(model_path)
             paths = {table: out / name for table, name in tables.items()}
             files = [*results.write(model, paths, source.has_header, replace_outliers), model_path]
-        if out is not None and report:
+        if out is not None and report and not on_cluster:
             from steadyrank.report import write_report
 
             progress(Step("drawing the report", 0.5))
@@ -94,8 +113,8 @@ def fit(
     show(summary.to_dict() | {"files": files}, as_json, f"{summary}\n{results.written(files)}")
 
 
-def _logged_columns(source: "Source", linear: list[str]) -> list[Any]:
-    modelled = {str(name): name for name in source.table().cols.values.tolist()}
+def _logged_columns(table: "Table", linear: list[str]) -> list[Any]:
+    modelled = {str(name): name for name in table.cols.values.tolist()}
     if unknown := set(linear) - modelled.keys():
         raise ValueError(f"--linear names {unknown.pop()!r}, which is not a modelled column")
     return [name for text, name in modelled.items() if text not in linear]

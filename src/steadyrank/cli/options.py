@@ -109,6 +109,9 @@ def _reader(
 def in_flags(message: object) -> str:
     """A message from the library, with the arguments that it names spelled as on the command line."""
     text = str(message).replace("long=True", "--long").replace("long=False", "--wide")
+    text = text.replace(
+        "pass include_seen=True, or fold_in the rows that you want", "give --include-seen or --new"
+    )
     text = text.replace("header=False", "--no-header").replace("header=True", "--header")
     text = re.sub(r"(?<= )(label|column)s=", r"\1=", text)
     text = text.replace("list the other columns in log=", "list this column in linear=")

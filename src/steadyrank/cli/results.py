@@ -42,6 +42,7 @@ def write(model: Model, paths: Mapping[str, Path], header: bool, replace_outlier
     }
     # A long table keeps its lines, so without gaps it would only be copied.
     completes = not model.table.layout.long or replace_outliers or np.isnan(model.table.values).any()
+    completes = completes and not model.row_facts
     if completes:
         filled = model.clean() if replace_outliers else model.impute()
         if isinstance(filled, np.ndarray):

@@ -32,7 +32,8 @@ def open_model(path: Path, new: Path | None, read: Reader) -> Model:
 
 def read_for(model: Model, path: Path, read: Reader) -> Source:
     """A file is read as the fitted data was: long if that was, and with its codes for gaps."""
-    long = isinstance(model.table.matrix, Observations) or read.keywords["long"]
+    fitted_long = model.table.layout.long if model.row_facts else isinstance(model.table.matrix, Observations)
+    long = bool(fitted_long) or read.keywords["long"]
     return read(path, long=long, missing=[*model.missing, *(read.keywords["missing"] or [])])
 
 

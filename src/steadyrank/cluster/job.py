@@ -25,10 +25,7 @@ class Shards(NamedTuple):
     edges: list[int]
     workers: list[str]
     futures: list[Future]
-
-    @property
-    def by_columns(self) -> bool:
-        return self.shape[0] < self.shape[1]
+    by_columns: bool
 
     def span(self, index: int) -> slice:
         return slice(self.edges[index], self.edges[index + 1])

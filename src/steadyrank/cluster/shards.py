@@ -1,4 +1,4 @@
-"""Share a Dask collection out among the workers, in ranges of the matrix's longer side."""
+"""Share a Dask collection out among the workers, in ranges of the matrix's longer side or of its rows."""
 
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -32,15 +32,15 @@ def is_frame(data: Any) -> bool:
     return hasattr(data, "columns")
 
 
-def share_out(client: Client, data: Any, weights: Any = None) -> Shards:
+def share_out(client: Client, data: Any, weights: Any = None, by_rows: bool = False) -> Shards:
     """Each future is a `Shard`. Only counts reach the client."""
     share = _share_triples if is_frame(data) else _share_array
-    shards = share(client, data, weights, live_workers(client))
+    shards = share(client, data, weights, live_workers(client), by_rows)
     await_all(client, shards.futures)
     return shards
 
 
-def _share_array(client: Client, array: Any, weights: Any, workers: list[str]) -> Shards:
+def _share_array(client: Client, array: Any, weights: Any, workers: list[str], by_rows: bool) -> Shards:
     import dask.array as da
 
     if not isinstance(array, da.Array) or array.ndim != 2:
@@ -51,8 +51,9 @@ def _share_array(client: Client, array: Any, weights: Any, workers: list[str]) -
     weights = None if weights is None else da.asarray(weights)
     if weights is not None and weights.shape != array.shape:
         raise ValueError(f"weights must have the data's shape {array.shape}; their shape is {weights.shape}")
-    edges = np.unique(np.linspace(0, max(array.shape), len(workers) + 1).astype(int)).tolist()
-    shards = Shards(array.shape, edges, workers[: len(edges) - 1], [])
+    side = int(array.shape[0] < array.shape[1] and not by_rows)
+    edges = np.unique(np.linspace(0, array.shape[side], len(workers) + 1).astype(int)).tolist()
+    shards = Shards(array.shape, edges, workers[: len(edges) - 1], [], bool(side))
     for index, worker in enumerate(shards.workers):
         span = shards.span(index)
         cut, corner = (np.s_[:, span], (0, span.start)) if shards.by_columns else (span, (span.start, 0))
@@ -74,7 +75,7 @@ def _join_chunks(
     return Shard(array, None if weights is None else np.block(weights))
 
 
-def _share_triples(client: Client, frame: Any, weights: Any, workers: list[str]) -> Shards:
+def _share_triples(client: Client, frame: Any, weights: Any, workers: list[str], by_rows: bool) -> Shards:
     if len(frame.columns) != 3:
         raise ValueError(
             "a Dask data frame must have just three columns, for row, column and value; "
@@ -88,7 +89,8 @@ def _share_triples(client: Client, frame: Any, weights: Any, workers: list[str])
     sizes = client.map(_size, pieces)
     await_all(client, sizes)
     shape = tuple(np.max(client.gather(sizes), axis=0).tolist())
-    side, length = int(shape[0] < shape[1]), max(shape)
+    side = int(shape[0] < shape[1] and not by_rows)
+    length = shape[side]
     step = length // _BINS + 1
     histogram = client.submit(sum, client.map(_histogram, pieces, side=side, step=step))
     await_all(client, [histogram])
@@ -97,7 +99,7 @@ def _share_triples(client: Client, frame: Any, weights: Any, workers: list[str])
         raise ValueError("data has no observed value")
     cuts = (np.searchsorted(counts, counts[-1] * np.arange(1, len(workers)) / len(workers)) + 1) * step
     edges = np.unique([0, *cuts.clip(max=length), length]).tolist()
-    shards = Shards(shape, edges, workers[: len(edges) - 1], [])
+    shards = Shards(shape, edges, workers[: len(edges) - 1], [], bool(side))
     split = client.map(_split, pieces, side=side, step=step, edges=edges)
     for index, (worker, (first, last)) in enumerate(zip(shards.workers, pairwise(edges), strict=True)):
         parts = client.map(_pick, split, index=index)

@@ -58,9 +58,13 @@ class Tails(NamedTuple):
     tolerance: float
 
 
-def standard_block(observations: Observations, centres: NDArray, units: NDArray) -> SparseBlock:
-    """The observations in column units."""
-    values = np.empty(len(observations), np.float32 if len(observations) >= _LARGE else np.float64)
+def standard_block(
+    observations: Observations, centres: NDArray, units: NDArray, largest: float = 0
+) -> SparseBlock:
+    """The observations in column units. Blocks of one team take the precision of the `largest` among them."""
+    values = np.empty(
+        len(observations), np.float32 if max(len(observations), largest) >= _LARGE else np.float64
+    )
     for start in range(0, len(values), 1 << 20):
         part = slice(start, start + (1 << 20))
         cols = observations.cols[part]

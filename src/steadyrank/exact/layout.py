@@ -48,17 +48,17 @@ class Layout:
     def checksum(self) -> int:
         """A hash of the cells and their values, whatever their order and however a team shares them."""
         block, unit = self.block, 1.0 if isinstance(self.block, DenseBlock) else self.unit
-        rows = block.hold(_scrambled(np.arange(block.shape[0], dtype=np.int64) + (block.team.offset + 2**32)))
-        cols = block.hold(_scrambled(np.arange(block.shape[1], dtype=np.int64)))
+        rows = block.hold(scrambled(np.arange(block.shape[0], dtype=np.int64) + (block.team.offset + 2**32)))
+        cols = block.hold(scrambled(np.arange(block.shape[1], dtype=np.int64)))
 
         def hashes(piece: Piece) -> NDArray:
             values = block.values[piece.index].astype(float) * unit
-            keys = _scrambled(values.view(np.int64) ^ piece.spread(rows, "rows")) ^ piece.spread(
+            keys = scrambled(values.view(np.int64) ^ piece.spread(rows, "rows")) ^ piece.spread(
                 cols, "columns"
             )
             if piece.weights is not None:  # rounded, since their mean depends on the order of summing
                 keys += piece.weights.astype(np.float16).view(np.int16)
-            return _scrambled(keys[~np.isnan(values)]).sum(keepdims=True)
+            return scrambled(keys[~np.isnan(values)]).sum(keepdims=True)
 
         return int(block.sum_over_cells(hashes)[0]) % 2**64
 
@@ -146,7 +146,7 @@ def _median_size(values: NDArray) -> float:
     return float(np.median(sizes)) if sizes.size else 0.0
 
 
-def _scrambled(keys: NDArray) -> NDArray:
+def scrambled(keys: NDArray) -> NDArray:
     """A one-to-one map of 64-bit words under which near keys end far apart. Signed, for CUDA's sake."""
     keys = (keys ^ ((keys >> 32) & (2**32 - 1))) * (0x9E3779B97F4A7C15 - 2**64)
     return keys ^ ((keys >> 29) & (2**35 - 1))

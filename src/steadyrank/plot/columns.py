@@ -39,6 +39,7 @@ def traces(
         )
     size = canvas.WIDTH, 0.45 + 1.75 * len(cols)
     figure, grid = canvas.panels(figure, size, (len(cols), 1), margins=(0.75, 0.35, 0.25, 0.55), gap=0.6)
+    model.require_data("this plot")
     by_estimate = asked is None and model.kind == "ratings"
     for axes, col in zip(grid, cols, strict=True):
         name = f"{table.layout.long[1]} " if table.layout.long else ""

@@ -34,6 +34,7 @@ def places(size: int, chosen: NDArray, values: NDArray | None = None) -> NDArray
 
 def observed(model: Model, rows: NDArray, cols: NDArray) -> Observations:
     """The observations where `rows` cross `cols`, in the data's units and at their own positions."""
+    model.require_data("this plot")
     matrix = model.table.matrix
     if isinstance(matrix, Observations):
         inside = np.flatnonzero((places(model.shape[1], cols) >= 0)[matrix.cols])

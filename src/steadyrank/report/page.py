@@ -31,6 +31,7 @@ def write_report(model: Model, path: str | os.PathLike[str], *, title: str = "st
 
 
 def _page(model: Model, title: str) -> str:
+    model.require_data("the report", "write it for fold_in of the rows that you want")
     row_scores = distances(model.row_scores(parts=True))
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True

@@ -48,6 +48,9 @@ class Table:
 
     def restore(self, values: NDArray[np.floating]) -> Any:
         """The data in the form it came in, with `values` for its own."""
+        if self.frame is None and self.layout.long and isinstance(self.matrix, Observations):
+            lines = self.rows.take(self.matrix.rows), self.cols.take(self.matrix.cols), values
+            return self.records(dict(zip(self.layout.long, lines, strict=True)))
         if self.frame is None:
             return values
         block = values if values.ndim == 2 else values[:, None]

@@ -61,6 +61,7 @@ def of_solution(
 def of_model(model: Any) -> Subject:
     if model.fitted_rows is not None:
         raise ValueError("a model from fold_in has not fitted its columns; pass the model that fit returned")
+    model.require_data("trust", "fit a sample of the rows on one machine, and judge that")
     estimate, subspace, flagged = model.estimate, model.subspace, model.review().flagged
     before = np.cumsum(subspace.variances) - subspace.variances
     rank = np.count_nonzero(before < LEADING_SHARE * subspace.variances.sum())

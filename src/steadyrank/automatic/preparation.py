@@ -1,0 +1,32 @@
+"""What is settled before the fit: the scale, its bounds and the kind. All workers of a cluster agree."""
+
+from dataclasses import replace
+from typing import Any
+
+from steadyrank.arguments import require_count
+from steadyrank.automatic.scale import Bounds, Scale, rating_range
+from steadyrank.bayes import choose_kind
+from steadyrank.estimate import Kind
+from steadyrank.matrices import as_observations
+from steadyrank.observations import Observations
+from steadyrank.tables.table import Table
+
+
+def prepare(
+    table: Table, kind: Kind | None, log: Any, bounds: Bounds | None
+) -> tuple[Observations, Kind, Scale]:
+    """The observations are on the modelled scale."""
+    scale = Scale.of(table, log, bounds)
+    observations = as_observations(scale.modelled(table))
+    kind = kind or choose_kind(observations)
+    if bounds is None and kind == "ratings" and not scale.logged.any():
+        ends = rating_range(observations.values)
+        scale = replace(scale, low=ends[0], high=ends[1]) if ends else scale
+    if bounds is None and kind == "table":
+        scale = scale.with_signs(observations)
+    return observations, kind, scale
+
+
+def require_rank(rank: int | None, shape: tuple[int, int]) -> None:
+    if rank is not None and require_count(rank, "rank") > min(shape):
+        raise ValueError(f"rank must lie between 1 and {min(shape):,}, not {rank}")
