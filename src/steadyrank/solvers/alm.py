@@ -23,6 +23,7 @@ from steadyrank.solvers.pace import Misfit, Refinement, first_dtype, first_smoot
 from steadyrank.spectral import Factors, factor_svd, orthonormal, whitener
 
 MAX_ITER = 5000
+_PRIMAL_WEIGHT = 8.0  # the caller keeps the matrix and not the dual, so it should end well inside the gap
 _RELAXATION = 1.6
 _FASTEST_FALL, _FASTEST_RISE = 1.6, 1.1
 
@@ -188,7 +189,8 @@ class _Solver:
         # The usual ever-falling step ends at a feasible point that is not optimal. This one keeps the
         # two errors level, and changes less and less, as ADMM's convergence needs.
         self.iteration += 1
-        imbalance = self.refinement.urgency() * (self.primal_error + 1e-30) / (self.dual_error + 1e-30)
+        weight = max(_PRIMAL_WEIGHT, self.refinement.urgency())
+        imbalance = weight * (self.primal_error + 1e-30) / (self.dual_error + 1e-30)
         factor = (
             1.0 if 1 / 1.5 < imbalance < 1.5 else min(max(imbalance**-0.5, 1 / _FASTEST_FALL), _FASTEST_RISE)
         )
