@@ -57,7 +57,7 @@ class _Sums(NamedTuple):
 
 def certify(problem: Problem, state: State, insist: bool) -> Certificate:
     """Make the state's matrix feasible and bound its gap. Unless `insist`, give up once it exceeds `tol`."""
-    factors = _feasible(problem, state.factors())
+    factors = _feasible(problem, _without_dust(problem, state))
     dual_cells = state.dual.terms[0][1]
     sums, softness = _sums(problem, factors, dual_cells, state.softness)
     nuclear = factors.values.sum() if problem.radius is None else 0.0
@@ -146,6 +146,15 @@ def _sums(problem: Problem, factors: Factors, dual_cells: NDArray, guess: float)
         )
 
     return _Sums(*problem.block.sum_over_cells(sums).tolist()), softness
+
+
+def _without_dust(problem: Problem, state: State) -> Factors:
+    """After an exact recovery, directions no larger than the solver's own misfit would spoil the rank."""
+    factors = state.factors()
+    if problem.loss.fixed_softness:
+        return factors
+    dust = min(5 * state.misfit * sqrt(problem.block.count), 1e-5 * factors.values.max(initial=0))
+    return factors.truncated(int(np.count_nonzero(factors.values > dust)))
 
 
 def _feasible(problem: Problem, factors: Factors) -> Factors:

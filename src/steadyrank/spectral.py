@@ -11,6 +11,8 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
 
+from steadyrank.kernels.products import product
+
 Total = Callable[[NDArray], NDArray]
 
 
@@ -67,16 +69,18 @@ def whitener(gram: NDArray) -> NDArray:
 
 
 def orthonormal(matrix: NDArray, total: Total = unshared) -> NDArray:
-    return matrix @ whitener(total(matrix.T @ matrix)).astype(matrix.dtype)
+    return product(matrix, whitener(total(product(matrix.T, matrix))).astype(matrix.dtype))
 
 
 def factor_svd(left: NDArray, right: NDArray, total: Total) -> Factors:
     """The SVD of `left @ right.T`, without forming it."""
-    left_gram, right_gram = total(left.T @ left), right.T @ right
+    left_gram, right_gram = total(product(left.T, left)), product(right.T, right)
     to_left, to_right = whitener(left_gram), whitener(right_gram)
     small = _rotated(to_left, (to_left.T @ left_gram) @ (right_gram @ to_right), to_right)
     return Factors(
-        left @ small.left.astype(left.dtype), small.values, right @ small.right.astype(right.dtype)
+        product(left, small.left.astype(left.dtype)),
+        small.values,
+        product(right, small.right.astype(right.dtype)),
     )
 
 

@@ -3,9 +3,9 @@ import numpy as np
 import polars as pl
 import pytest
 import scipy.io
+from referee import observed, relative_error, spiked
 
 import steadyrank as sr
-from referee import observed, relative_error, spiked
 
 
 def test_solve_matches_the_library_and_labels_its_factors(cli):

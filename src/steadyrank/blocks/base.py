@@ -62,6 +62,7 @@ class Block(ABC):
     prices: NDArray | None = None
     team: Team
     kernels: Any = dense
+    part_size = 1 << 16
     """The fused passes over dense cells."""
     slab_cells = 1 << 18
     """How many cells of a factored matrix to work out at a time."""
@@ -118,6 +119,10 @@ class Block(ABC):
 
     def map_over(self, function: Callable[[Any], Result], parts: Sequence[Any]) -> list[Result]:
         return parallel_map(function, parts)
+
+    def parts(self, start: int, stop: int) -> list[slice]:
+        """A range of a long vector, cut for `map_over`."""
+        return [slice(at, min(at + self.part_size, stop)) for at in range(start, stop, self.part_size)]
 
     def hold(self, array: NDArray) -> NDArray:
         """The array in the memory that holds the data, where `empty` and `zeros` also make theirs."""

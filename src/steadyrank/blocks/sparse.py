@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from steadyrank.blocks.base import Block, Line, Piece
 from steadyrank.kernels import sparse as kernels
-from steadyrank.kernels.lanes import aligned_empty, padded_width
+from steadyrank.kernels.lanes import LANES, aligned_empty, padded_width
 from steadyrank.kernels.threads import parallel_map, thread_count
 from steadyrank.observations import Observations
 
@@ -34,7 +34,7 @@ class SparseBlock(Block):
     ) -> None:
         self.shape = observations.shape
         self.indptr, self.order = kernels.sort_by_row(np.ascontiguousarray(observations.rows), self.shape[0])
-        self.cols = observations.cols.astype(np.uint32)[self.order]
+        self.cols = observations.cols[self.order].astype(np.int32, copy=False).view(np.uint32)
         threads = min(thread_count(), max(len(observations) // _SMALLEST_SHARE, 1))
         self.shares = self._split(threads)
         self._piece_rows = self._split(threads * -(-len(observations) // (threads * _PIECE_SIZE)))
@@ -77,17 +77,17 @@ class SparseBlock(Block):
     def times(self, cells: NDArray, right: NDArray) -> NDArray:
         padded = self.prepare(right, cells.dtype)
         out = aligned_empty((self.shape[0], padded.shape[1]), cells.dtype)
-        parallel_map(
-            lambda rows: kernels.gather(*rows, self.indptr, self.cols, cells, padded, out), self.shares
-        )
+        gather = kernels.gather_wide if right.shape[1] > LANES else kernels.gather
+        parallel_map(lambda rows: gather(*rows, self.indptr, self.cols, cells, padded, out), self.shares)
         return out[:, : right.shape[1]]
 
     def transposed_times(self, cells: NDArray, left: NDArray) -> NDArray:
         padded = self.prepare(left, cells.dtype)
+        scatter = kernels.scatter_wide if left.shape[1] > 2 * LANES else kernels.scatter
 
         def share(rows: tuple[int, int]) -> NDArray:
             out = aligned_empty((self.shape[1], padded.shape[1]), cells.dtype)
-            kernels.scatter(*rows, self.indptr, self.cols, cells, padded, out)
+            scatter(*rows, self.indptr, self.cols, cells, padded, out)
             return out
 
         out, *others = parallel_map(share, self.shares)

@@ -23,6 +23,7 @@ class _OnDevice(Block):
 
     piece_cells = slab_cells = 1 << 24
     kernels = kernels
+    part_size = 1 << 26
 
     def map_over(self, function: Callable[[Any], Result], parts: Sequence[Any]) -> list[Result]:
         return [function(part) for part in parts]

@@ -1,7 +1,8 @@
 """Products between a sparse pattern in CSR order and thin matrices whose width is a multiple of LANES.
 
-Each kernel covers the rows `first` to `last`. It takes four observations at a time, so that their
-loads overlap and a row's own factor is read once for all four.
+Each kernel covers the rows `first` to `last`, and keeps four loads in flight. For narrow matrices it
+goes through a row's observations once for each set of lanes. For wide ones that would fetch each
+column's factor from a far cache several times, so the `_wide` forms read more of it at once.
 """
 
 import numpy as np
@@ -69,6 +70,57 @@ def scatter(
             for k in range(indptr[row], indptr[row + 1]):
                 col = cols[k]
                 store(out, col, lane, multiply_add(spread(values[k]), own, load(out, col, lane)))
+
+
+@kernel
+def gather_wide(
+    first: int, last: int, indptr: NDArray, cols: NDArray, values: NDArray, right: NDArray, out: NDArray
+) -> None:
+    zero, end = spread(out.dtype.type(0)), right.shape[1] - LANES
+    for row in range(first, last):
+        for lane0 in range(0, end + 1, 4 * LANES):
+            lane1, lane2, lane3 = (
+                min(lane0 + LANES, end),
+                min(lane0 + 2 * LANES, end),
+                min(lane0 + 3 * LANES, end),
+            )
+            sum0 = sum1 = sum2 = sum3 = zero
+            for k in range(indptr[row], indptr[row + 1]):
+                value, col = spread(values[k]), cols[k]
+                sum0 = multiply_add(value, load(right, col, lane0), sum0)
+                sum1 = multiply_add(value, load(right, col, lane1), sum1)
+                sum2 = multiply_add(value, load(right, col, lane2), sum2)
+                sum3 = multiply_add(value, load(right, col, lane3), sum3)
+            store(out, row, lane0, sum0)
+            store(out, row, lane1, sum1)
+            store(out, row, lane2, sum2)
+            store(out, row, lane3, sum3)
+
+
+@kernel
+def scatter_wide(
+    first: int, last: int, indptr: NDArray, cols: NDArray, values: NDArray, left: NDArray, out: NDArray
+) -> None:
+    out[:] = 0
+    zero = out.dtype.type(0)
+    for row in range(first, last):
+        end = indptr[row + 1] - 1
+        for k in range(indptr[row], end + 1, 4):
+            col0, col1, col2, col3 = (
+                cols[k],
+                cols[min(k + 1, end)],
+                cols[min(k + 2, end)],
+                cols[min(k + 3, end)],
+            )
+            value0, value1 = spread(values[k]), spread(values[k + 1] if k < end else zero)
+            value2 = spread(values[k + 2] if k + 1 < end else zero)
+            value3 = spread(values[k + 3] if k + 2 < end else zero)
+            for lane in range(0, left.shape[1], LANES):
+                own = load(left, row, lane)
+                store(out, col0, lane, multiply_add(value0, own, load(out, col0, lane)))
+                store(out, col1, lane, multiply_add(value1, own, load(out, col1, lane)))
+                store(out, col2, lane, multiply_add(value2, own, load(out, col2, lane)))
+                store(out, col3, lane, multiply_add(value3, own, load(out, col3, lane)))
 
 
 @kernel

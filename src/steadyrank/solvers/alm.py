@@ -17,12 +17,14 @@ from steadyrank.blocks.base import Block, Piece
 from steadyrank.box import least_product
 from steadyrank.certificate import OUTLIER_LIMIT
 from steadyrank.dual import Dual
+from steadyrank.kernels.products import product
 from steadyrank.losses.outliers import PieceMap
 from steadyrank.problem import Problem, State
 from steadyrank.solvers.pace import Misfit, Refinement, first_dtype, first_smoothing, needs_double
 from steadyrank.spectral import Factors, factor_svd, orthonormal, whitener
 
 MAX_ITER = 5000
+_FIRST_SIZE = 12.0  # in scales; a first sweep that clips the signal leaves noise in the dual for good
 _PRIMAL_WEIGHT = 8.0  # the caller keeps the matrix and not the dual, so it should end well inside the gap
 _RELAXATION = 1.6
 _FASTEST_FALL, _FASTEST_RISE = 1.6, 1.1
@@ -83,7 +85,7 @@ class _Solver:
 
     def first_step(self, warm: bool) -> float:
         """A threshold above the spectral norm of what the first sweep takes for noise."""
-        problem, block, size = self.problem, self.block, 3 * self.problem.scale
+        problem, block, size = self.problem, self.block, _FIRST_SIZE * self.problem.scale
 
         def sizes(piece: Piece) -> float:
             return np.abs(block.residual(piece, piece.sample(self.left, self.right))).clip(0, size).sum()
@@ -172,17 +174,17 @@ class _Solver:
         """The thresholded SVD of X projected on the span of `image`, then the next basis and step."""
         width, twins = self.block.shape[1], len(self.twins)
         to_orthonormal = whitener(self.products[width:])
-        projected = self.products[:width] @ (to_orthonormal / twins)
-        squares, rotation = np.linalg.eigh(projected.T @ projected)
+        dtype = self.block.dtype
+        projected = product(self.products[:width], (to_orthonormal / twins).astype(dtype))
+        # Its columns are nearly orthogonal, so each entry of their Gram matrix is accurate on its own scale.
+        squares, rotation = np.linalg.eigh(product(projected.T, projected).astype(float))
         kept = squares > 1e-15 * squares.max(initial=0)
         singular, rotation = np.sqrt(squares[kept][::-1]), rotation[:, kept][:, ::-1]
-        basis = projected @ (rotation / singular)
+        basis = product(projected, (rotation / singular).astype(dtype))
         self.values, _ = self.problem.shrink(singular, self.next_step / twins)
         rank = len(self.values)
-        self.left = self.image
-        self.right = self.block.prepare(
-            basis[:, :rank] @ (to_orthonormal @ rotation[:, :rank] * self.values).T
-        )
+        mix = product(to_orthonormal.astype(dtype), (rotation[:, :rank] * self.values).astype(dtype))
+        self.left, self.right = self.image, self.block.prepare(product(basis[:, :rank], mix.T))
         crowded = rank + 2 >= self.basis.shape[1]
         self.basis = self.widened(basis, rank + (max(16, rank // 2) if crowded else max(8, rank // 8)))
 

@@ -12,14 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.kernels.lanes import LANES, padded_width
+from steadyrank.kernels.products import product
 from steadyrank.problem import Problem, State
 from steadyrank.solvers.factor_descent import descend_on_factors
+from steadyrank.solvers.lbfgs import History
 from steadyrank.solvers.pace import Refinement, first_dtype, needs_double
 from steadyrank.solvers.probe import Probe
 from steadyrank.solvers.terms import SmoothPart
 from steadyrank.spectral import Factors, add_constant, svd
 
 MAX_ITER = 500
+_SLOWEST_FALL = 0.35
 _CORE_STEPS = 2
 _STEPS_WHILE_GROWING, _FIRST_STEPS, _MOST_STEPS = 4, 10, 300
 _GROWTH = 0.7
@@ -56,7 +59,7 @@ class _Solver:
         self.penalty = np.inf
         """The nuclear norm's working weight: it falls to 1 as the rank grows, or is a radius's multiplier."""
         self.descent_steps, self.last_estimate, self.objective = _FIRST_STEPS, np.inf, np.inf
-        self.refinement = Refinement(problem)
+        self.refinement, self.history = Refinement(problem), History(block)
 
     def adjust_rank(self) -> State:
         problem, old = self.problem, self.factors
@@ -66,7 +69,7 @@ class _Solver:
             # Admit only what the probe has seen. At the true penalty at once, the rank would overshoot.
             seen = max(float(new.values[-1]) * crowded, float(new.values[0]) / 20) if new.rank else 0.0
             capped = problem.max_rank is not None and old.rank + new.rank >= problem.max_rank
-            self.penalty = 1.0 if capped else max(1.0, min(self.penalty, seen))
+            self.penalty = 1.0 if capped else max(1.0, min(_SLOWEST_FALL * self.penalty, seen))
         on_the_way = problem.radius is None and self.penalty > 1
         image, pull = self.step_within(
             np.hstack([old.left, new.left]),
@@ -75,7 +78,16 @@ class _Solver:
         )
         self.growing = crowded and self.factors.rank - old.rank >= 0.8 * new.rank
         self.n_probes = padded_width(int(_GROWTH * self.factors.rank)) if self.growing else LANES
-        self.probe.cutoff = float(new.values[-1]) * (0.8 if self.growing else 0.97) if new.rank else 0.0
+        self.probe.cutoff = (
+            float(new.values[-1])
+            * (
+                0.8
+                if self.growing
+                else 1 - np.clip(1 - new.values[-1] / (new.values[0] + 1e-30), 0.005, 0.03)
+            )
+            if new.rank
+            else 0.0
+        )
         if problem.radius is not None and (self.growing or self.penalty == np.inf):
             self.penalty = pull
         return self.state(image, float(new.values[-1]) if crowded else 0.0)
@@ -88,14 +100,15 @@ class _Solver:
         total, dtype = self.block.total, left.dtype
         core = np.zeros((left.shape[1], right.shape[1]))
         np.fill_diagonal(core[: self.factors.rank, : self.factors.rank], self.factors.values)
-        gradient = total(left.T @ self.smooth.dual().times(right)).astype(float)
+        gradient = total(product(left.T, self.smooth.dual().times(right))).astype(float)
         for _ in range(20):
             rotate_left, singular, rotate_right = svd(core + self.step * gradient)
             values, threshold = self.problem.shrink(singular, self.step * self.penalty)
             rank, pull = len(values), threshold / self.step
             new_core = rotate_left[:, :rank] * values @ rotate_right[:rank]
-            image = self.smooth.evaluate(left @ new_core.astype(dtype), right).times(right)
-            new_gradient = total(left.T @ image).astype(float)
+            padded = self.block.prepare(self.block.hold(new_core), dtype)  # cheaper than padding the product
+            image = self.smooth.evaluate(product(left, padded), self.block.prepare(right)).times(right)
+            new_gradient = total(product(left.T, image)).astype(float)
             moved, curved = (
                 np.square(new_core - core).sum(),
                 np.vdot(gradient - new_gradient, new_core - core),
@@ -109,9 +122,11 @@ class _Solver:
                 if not count:
                     break
         rotate_left, rotate_right = rotate_left.astype(dtype), rotate_right.T.astype(dtype)
-        self.factors = Factors(left @ rotate_left[:, :rank], values, right @ rotate_right[:, :rank])
-        self.probe.vectors = right @ rotate_right[:, rank:]
-        return image @ rotate_right, pull
+        self.factors = Factors(
+            product(left, rotate_left[:, :rank]), values, product(right, rotate_right[:, :rank])
+        )
+        self.probe.vectors = product(right, rotate_right[:, rank:])
+        return product(image, rotate_right), pull
 
     def state(self, image: NDArray, outside: float) -> State:
         """Estimate the gap from the gradient's `image` of the basis, and a singular value `outside` it."""
@@ -122,7 +137,7 @@ class _Solver:
             self.smooth.data.tally(),
         )
         rank, nuclear = factors.rank, float(factors.values.sum())
-        gram = total(image.T @ image).astype(float)
+        gram = total(product(image.T, image)).astype(float)
         alignment = total(np.einsum("ij,ij->j", factors.left, image[:, :rank])).astype(float)
         norm = max(sqrt(np.linalg.eigvalsh(gram).max(initial=0)), outside)
         if problem.radius is None:
@@ -180,15 +195,16 @@ class _Solver:
             0.5 if data_slack * self.refinement.urgency() > self.dual_error else 4.0 if stuck else 1.0,
             0.5 if box_slack > self.dual_error else 4.0 if stuck else 1.0,
         )
-        if not self.growing:
+        on_the_way = self.growing or (self.problem.radius is None and self.penalty > 1)
+        if not on_the_way:
             if (
                 self.dual_error > 0.5 * (self.dual_error + data_slack + box_slack)
                 and self.estimate > 0.7 * self.last_estimate
             ):
                 self.descent_steps = min(int(1.3 * self.descent_steps), _MOST_STEPS)
             self.last_estimate = self.estimate
-        steps = _STEPS_WHILE_GROWING if self.growing else self.descent_steps
+        steps = _STEPS_WHILE_GROWING if on_the_way else self.descent_steps
         self.factors, self.penalty = descend_on_factors(
-            self.smooth, self.factors, self.penalty, self.step, steps
+            self.history, self.smooth, self.factors, self.penalty, self.step, steps
         )
         self.smooth.look_around(self.factors)

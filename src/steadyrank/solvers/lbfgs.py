@@ -1,95 +1,137 @@
 """Limited-memory BFGS for a vector whose head belongs to a block's rows and whose tail all blocks share.
 
-It uses gradients alone. Values of the objective would drown in the rounding of gross errors.
+It uses gradients alone: values of the objective would drown in the rounding of gross errors. The
+vectors are long, so each step makes just two passes over them, in cache-sized parts on all cores.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from math import sqrt
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.spectral import Total
+from steadyrank.blocks.base import Block
 
-_MEMORY = 4
+_MEMORY = 3
 
 
-def descend(
-    gradient_at: Callable[[NDArray], NDArray], point: NDArray, head: int, total: Total
-) -> Iterator[float]:
-    """Move `point`, yielding the squared gradient norm before each step. The last gradient is at `point`.
+class Landscape(Protocol):
+    """A function and a point, in variables for which the Hessian is near the identity."""
 
-    The problem should be scaled so that its Hessian is near the identity.
-    """
+    head: int
+    size: int
+    reach: float
+    """The longest step to take: where the function is linear, nothing tells how far its next corner is."""
 
-    def dots(matrix: NDArray, vector: NDArray) -> NDArray:
-        return np.asarray(
-            total(matrix[..., :head] @ vector[:head]) + matrix[..., head:] @ vector[head:], float
-        )
+    def move(self, part: slice, step: NDArray) -> None: ...
 
-    # Rows are the gradient, then steps and gradient changes in turn. One product with them gives every
-    # inner product that the two-loop recursion needs, so it runs on coefficients.
-    history = np.empty((1 + 2 * _MEMORY, len(point)), point.dtype, like=point)
-    inner = np.zeros((len(history), len(history)))
-    history[0] = gradient_at(point)
-    inner[0, 0] = dots(history[0], history[0])
-    pairs: list[int] = []
-    size = float(dots(point, point))
-    while inner[0, 0] > 0:
-        yield inner[0, 0]
-        used = 1 + 2 * len(pairs)
-        coefficients = _direction(inner[:used, :used], pairs)
-        slope = coefficients @ inner[0, :used]
+    def gradient(self) -> Callable[[slice], NDArray]:
+        """Evaluate at the current point. The result gives any part of the gradient."""
+
+
+def descend(landscape: Landscape, history: "History", count: int) -> None:
+    """Take up to `count` steps. The last evaluation is at the final point."""
+    history.restart(landscape)
+    history.measure()
+    for _ in range(count):
+        coefficients = history.direction()
+        slope = coefficients @ history.inner[0]
         if not slope < 0:
             return
-        step = coefficients.astype(point.dtype) @ history[:used]
-        # Where the loss is linear the curvature says nothing of how far its corner lies.
-        length = float(dots(step, step))
-        if length > size:
-            shorter = (size / length) ** 0.5
-            step *= shorter
-            slope *= shorter
-        point += step
+        slot = history.step(coefficients)
         for _ in range(12):
-            gradient = gradient_at(point)
-            new_slope = dots(gradient, step)
+            slope = history.inner[slot, 0] - history.inner[slot, slot + 1]
+            new_slope = history.measure(slot)
             if new_slope <= -0.8 * slope:  # by the trapezoid rule, the objective fell
                 break
-            shorter = float(np.clip(np.nan_to_num(slope / (slope - new_slope)), 0.1, 0.6))
-            point -= (1 - shorter) * step
-            step *= shorter
-            slope *= shorter
+            history.shorten(slot, float(np.clip(np.nan_to_num(slope / (slope - new_slope)), 0.1, 0.6)))
         else:
-            point -= step
-            gradient_at(point)
+            history.shorten(slot, 0.0)
+            history.measure(slot)
             return
-
-        slot = used if len(pairs) < _MEMORY else pairs[0]
-        curved = new_slope > 0.999 * slope
-        if curved:
-            pairs = [*(pair for pair in pairs if pair != slot), slot]
-            history[slot] = step
-            np.subtract(gradient, history[0], out=history[slot + 1])
-        history[0] = gradient
-        used = 1 + 2 * len(pairs)
-        products = dots(history[:used], gradient)
-        if curved:
-            inner[slot + 1, :used] = inner[:used, slot + 1] = products - inner[0, :used]
-            inner[slot, slot + 1] = inner[slot + 1, slot] = new_slope - slope
-            inner[slot + 1, slot + 1] = dots(history[slot + 1], history[slot + 1])
-        inner[0, :used] = inner[:used, 0] = products
-        if not curved:
-            pairs = []
+        history.pairs = [*history.pairs, slot] if new_slope > 0.999 * slope else []
 
 
-def _direction(inner: NDArray, pairs: list[int]) -> NDArray:
-    """The two-loop recursion, as coefficients of the history's rows. `pairs` runs from old to new."""
-    coefficients = np.zeros(len(inner))
-    coefficients[0] = -1.0
-    weights = {}
-    for pair in reversed(pairs):
-        weights[pair] = inner[pair] @ coefficients / inner[pair, pair + 1]
-        coefficients[pair + 1] -= weights[pair]
-    coefficients *= inner[pairs[-1], pairs[-1] + 1] / inner[pairs[-1] + 1, pairs[-1] + 1] if pairs else 0.5
-    for pair in pairs:
-        coefficients[pair] += weights[pair] - inner[pair + 1] @ coefficients / inner[pair, pair + 1]
-    return coefficients
+class History:
+    """Row 0 is the gradient; then come steps, each followed by the change of gradient along it.
+
+    `inner` holds all their inner products, so the two-loop recursion runs on coefficients alone.
+    """
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self.storage = block.empty((1 + 2 * _MEMORY, 0), block.dtype)
+
+    def restart(self, landscape: Landscape) -> None:
+        """Forget everything but the memory, which is slow to come by."""
+        block, self.landscape, self.used = self.block, landscape, 1
+        if self.storage.shape[1] < landscape.size:
+            self.storage = block.empty((len(self.storage), landscape.size), block.dtype)
+        self.rows = self.storage[:, : landscape.size]
+        self.inner = np.zeros((len(self.rows), len(self.rows)))
+        self.pairs: list[int] = []
+        """The rows of the steps in use, from old to new."""
+        self.parts = block.parts(0, landscape.head) + block.parts(landscape.head, landscape.size)
+
+    def direction(self) -> NDArray:
+        inner, pairs, weights = self.inner, self.pairs, {}
+        coefficients = -np.eye(len(inner))[0]
+        for pair in reversed(pairs):
+            weights[pair] = inner[pair] @ coefficients / inner[pair, pair + 1]
+            coefficients[pair + 1] -= weights[pair]
+        last = pairs[-1] if pairs else 0
+        coefficients *= inner[last, last + 1] / inner[last + 1, last + 1] if pairs else 0.5
+        for pair in pairs:
+            coefficients[pair] += weights[pair] - inner[pair + 1] @ coefficients / inner[pair, pair + 1]
+        length = sqrt(max(coefficients @ inner @ coefficients, 1e-300))
+        return coefficients * min(self.landscape.reach / length, 1.0)
+
+    def step(self, coefficients: NDArray) -> int:
+        """Move along a combination of the rows, and keep that step in a free row or in the oldest."""
+        slot = 1 + 2 * len(self.pairs) if len(self.pairs) < _MEMORY else self.pairs.pop(0)
+        weights = self.block.hold(coefficients[: self.used].astype(self.rows.dtype))
+
+        def move(part: slice) -> None:
+            step = weights @ self.rows[: len(weights), part]
+            self.rows[slot, part], self.rows[slot + 1, part] = step, 0
+            self.landscape.move(part, step)
+
+        self.block.map_over(move, self.parts)
+        products = self.inner @ coefficients
+        products[slot], self.used = coefficients @ products, max(self.used, slot + 2)
+        self.inner[slot] = self.inner[:, slot] = products
+        self.inner[slot + 1] = self.inner[:, slot + 1] = 0
+        return slot
+
+    def shorten(self, slot: int, factor: float) -> None:
+        def move_back(part: slice) -> None:
+            self.landscape.move(part, (factor - 1) * self.rows[slot, part])
+            self.rows[slot, part] *= factor
+
+        self.block.map_over(move_back, self.parts)
+        self.inner[slot] *= factor
+        self.inner[:, slot] *= factor
+
+    def measure(self, slot: int = 0) -> float:
+        """Take the gradient, and add its change to that of the step in `slot`. Returns the slope along it."""
+        gradient, rows, used = self.landscape.gradient(), self.rows, self.used
+
+        def products(part: slice) -> NDArray:
+            new = gradient(part)
+            if slot:
+                rows[slot + 1, part] += new - rows[0, part]
+            rows[0, part] = new
+            return np.array(
+                [np.asarray(rows[:used, part] @ rows[row, part]) for row in (0, slot and slot + 1)], float
+            )
+
+        shares = np.array(self.block.map_over(products, self.parts))
+        own = np.array([part.start < self.landscape.head for part in self.parts])
+        for row, sums in zip(
+            (0, slot and slot + 1),
+            self.block.total(shares[own].sum(axis=0)) + shares[~own].sum(axis=0),
+            strict=True,
+        ):
+            self.inner[row, :used] = self.inner[:used, row] = sums
+        return float(self.inner[slot, 0])

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from steadyrank.blocks.base import Block
 from steadyrank.dual import Dual
+from steadyrank.kernels.products import product
 from steadyrank.spectral import Factors, Total, orthonormal, unshared, whitener
 
-_MAX_DEGREE = 8
+_MAX_DEGREE = 12
 _MAX_GAIN = 100.0  # beyond this, single precision loses the weaker directions
 
 
@@ -63,7 +64,7 @@ class Probe:
 
 
 def _beside(basis: NDArray, matrix: NDArray, total: Total) -> NDArray:
-    return matrix - basis @ total(basis.T @ matrix)
+    return matrix - product(basis, total(product(basis.T, matrix)))
 
 
 def _extension(basis: NDArray, matrix: NDArray, total: Total) -> NDArray:
