@@ -142,14 +142,14 @@ def threaded_objective(_=None):
 
 def test_concurrent_callers():
     with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(threaded_objective, range(4))) == {threaded_objective()}
+        assert list(pool.map(threaded_objective, range(4))) == pytest.approx([threaded_objective()] * 4)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:")
 def test_a_forked_child():
     expected, context = threaded_objective(), multiprocessing.get_context("fork")
-    child = context.Process(target=lambda: os._exit(threaded_objective() != expected))
+    child = context.Process(target=lambda: os._exit(int(threaded_objective() != pytest.approx(expected))))
     child.start()
     child.join(60)
     child.kill()

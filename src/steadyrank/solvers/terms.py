@@ -167,6 +167,13 @@ class SmoothPart:
         if problem.radius is not None:
             self.data.evaluate(start.left[:, :0], start.right[:, :0])
             self.floor = RADIUS_FLOOR * sum(self.data.tally()[:3])
+        if start.rank and smoothing and problem.loss.fixed_softness:
+            # The slopes at a warm start are good multipliers, as far as they are of a plausible size.
+            self.data.update_multipliers(0.0)
+            self.data.evaluate(start.scaled_left(), start.right)
+            steepest = problem.scale / smoothing
+            self.data.slopes = self.data.slopes.clip(-steepest, steepest)
+            self.data.update_multipliers(smoothing)
         self.data.evaluate(start.scaled_left(), start.right)
         self.look_around(start)
 
