@@ -14,8 +14,9 @@ from tempfile import TemporaryDirectory
 
 import dask.dataframe as dd
 import polars as pl
+from common import timed
 from distributed import Client, LocalCluster
-from scale import KAPPA, SHAPE, Planted, penalty_for, timed
+from scale import KAPPA, SHAPE, Planted, penalty_for
 
 import steadyrank as sr
 
@@ -33,7 +34,7 @@ def write(problem, folder):
 
 
 def run(data, penalty):
-    return timed(lambda: sr.solve(data, LOSS, penalty, solver="factored"))
+    return timed(lambda: sr.solve(data, LOSS, penalty, solver="factored"))[::-1]
 
 
 def model(solution, count):

@@ -9,9 +9,9 @@ import json
 import resource
 import subprocess
 import sys
-import time
 
 import numpy as np
+from common import cmfrec_to_reach, timed
 
 import steadyrank as sr
 
@@ -86,53 +86,24 @@ def penalty_for(seen, kappa=KAPPA):
     return 2 * float(spread * np.sqrt(busiest).sum()) / len(seen)
 
 
-def timed(call):
-    started = time.perf_counter()
-    return call(), time.perf_counter() - started
-
-
 def huber(problem, seen):
-    solution, seconds = timed(lambda: sr.solve(seen, sr.Huber(KAPPA), penalty_for(seen), solver="factored"))
+    seconds, solution = timed(lambda: sr.solve(seen, sr.Huber(KAPPA), penalty_for(seen), solver="factored"))
     notes = f"gap {solution.gap:.1e}, {solution.n_iter} iterations"
     return seconds, solution.rank, problem.error(solution.predict), notes
 
 
 def fit(problem, seen):
-    model, seconds = timed(lambda: sr.fit(seen))
+    seconds, model = timed(lambda: sr.fit(seen))
     return seconds, model.rank, problem.error(model.predict), ""
 
 
 def cmfrec(problem, seen):
-    """Our time on the squared loss, and cmfrec's to the same objective when it is told the rank."""
-    import scipy.sparse
-    from cmfrec import CMF
-
+    """Our time on the squared loss, and cmfrec's to within 1e-4 of our objective when it is told the rank."""
     penalty = penalty_for(seen, kappa=np.inf)
-    solution, seconds = timed(lambda: sr.solve(seen, sr.Squared(), penalty, solver="factored"))
-    matrix = scipy.sparse.coo_matrix((seen.values, (seen.rows, seen.cols)), seen.shape)
-    plain = {"center": False, "user_bias": False, "item_bias": False, "precompute_for_predictions": False}
-    for sweeps in (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64):
-        peer = CMF(
-            solution.rank, penalty * len(seen) / 2, niter=sweeps, verbose=False, finalize_chol=False, **plain
-        )
-        _, peer_seconds = timed(lambda peer=peer: peer.fit(matrix))
-        excess = (
-            _objective(seen, peer.A_.astype(float), peer.B_.astype(float), penalty) / solution.objective - 1
-        )
-        if excess <= 0:
-            break
-    notes = f"cmfrec: {peer_seconds:.1f} s ({peer_seconds / seconds:.1f}x), {sweeps} sweeps"
-    notes += f", objective {excess:+.1e} from ours"
+    seconds, solution = timed(lambda: sr.solve(seen, sr.Squared(), penalty))
+    theirs, sweeps = cmfrec_to_reach(solution.objective * (1 + 1e-4), seen, penalty, solution.rank)
+    notes = f"cmfrec: {theirs:.1f} s ({theirs / seconds:.1f}x), {sweeps or 'not reached in 100'} sweeps"
     return seconds, solution.rank, problem.error(solution.predict), notes
-
-
-def _objective(seen, left, right, penalty):
-    squares = 0.0
-    for start in range(0, len(seen), PIECE):
-        rows, cols, values = (array[start : start + PIECE] for array in (seen.rows, seen.cols, seen.values))
-        squares += np.square(values - np.einsum("ij,ij->i", left[rows], right[cols])).sum()
-    core = np.linalg.qr(left, mode="r") @ np.linalg.qr(right, mode="r").T
-    return squares / len(seen) + penalty * np.linalg.norm(core, "nuc")
 
 
 CASES = {"huber": huber, "cmfrec": cmfrec, "fit": fit}

@@ -83,7 +83,7 @@ class SparseBlock(Block):
 
     def transposed_times(self, cells: NDArray, left: NDArray) -> NDArray:
         padded = self.prepare(left, cells.dtype)
-        scatter = kernels.scatter_wide if left.shape[1] > 2 * LANES else kernels.scatter
+        scatter = kernels.scatter_wide if left.shape[1] > LANES else kernels.scatter
 
         def share(rows: tuple[int, int]) -> NDArray:
             out = aligned_empty((self.shape[1], padded.shape[1]), cells.dtype)

@@ -76,6 +76,22 @@ def store(typing: Any, array: Any, row: Any, start: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, row: Any, start: Any) -> Any:
+    """Ask for `array[row, start]` to be brought into the nearest cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address, word = (
+            builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t),
+            ir.IntType(32),
+        )
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, word(0), word(3), word(1)])  # to read, to keep, as data
+
+    return types.none(array, row, start), generate
+
+
+@intrinsic
 def spread(typing: Any, value: Any) -> Any:
     """`value` in every lane."""
 

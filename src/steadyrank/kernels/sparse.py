@@ -1,6 +1,6 @@
 """Products between a sparse pattern in CSR order and thin matrices whose width is a multiple of LANES.
 
-Each kernel covers the rows `first` to `last`, and keeps four loads in flight. For narrow matrices it
+Each kernel covers the rows `first` to `last`, and keeps several loads in flight. For narrow matrices it
 goes through a row's observations once for each set of lanes. For wide ones that would fetch each
 column's factor from a far cache several times, so the `_wide` forms read more of it at once.
 """
@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.kernels.jit import kernel
-from steadyrank.kernels.lanes import LANES, load, multiply_add, spread, store, total
+from steadyrank.kernels.lanes import LANES, load, multiply_add, prefetch, spread, store, total
+
+_AHEAD = 24  # observations
 
 
 @kernel
@@ -102,25 +104,12 @@ def scatter_wide(
     first: int, last: int, indptr: NDArray, cols: NDArray, values: NDArray, left: NDArray, out: NDArray
 ) -> None:
     out[:] = 0
-    zero = out.dtype.type(0)
     for row in range(first, last):
-        end = indptr[row + 1] - 1
-        for k in range(indptr[row], end + 1, 4):
-            col0, col1, col2, col3 = (
-                cols[k],
-                cols[min(k + 1, end)],
-                cols[min(k + 2, end)],
-                cols[min(k + 3, end)],
-            )
-            value0, value1 = spread(values[k]), spread(values[k + 1] if k < end else zero)
-            value2 = spread(values[k + 2] if k + 1 < end else zero)
-            value3 = spread(values[k + 3] if k + 2 < end else zero)
+        for k in range(indptr[row], indptr[row + 1]):
+            value, col, coming = spread(values[k]), cols[k], cols[min(k + _AHEAD, len(cols) - 1)]
             for lane in range(0, left.shape[1], LANES):
-                own = load(left, row, lane)
-                store(out, col0, lane, multiply_add(value0, own, load(out, col0, lane)))
-                store(out, col1, lane, multiply_add(value1, own, load(out, col1, lane)))
-                store(out, col2, lane, multiply_add(value2, own, load(out, col2, lane)))
-                store(out, col3, lane, multiply_add(value3, own, load(out, col3, lane)))
+                prefetch(out, coming, lane)
+                store(out, col, lane, multiply_add(value, load(left, row, lane), load(out, col, lane)))
 
 
 @kernel
