@@ -13,6 +13,18 @@ if TYPE_CHECKING:
     from steadyrank.errors import ConvergenceWarning as ConvergenceWarning
     from steadyrank.estimators import RobustImputer as RobustImputer
     from steadyrank.estimators import RobustPCA as RobustPCA
+    from steadyrank.exact.completion import solve as solve
+    from steadyrank.exact.completion import solve_path as solve_path
+    from steadyrank.exact.pursuit import low_rank_plus_sparse as low_rank_plus_sparse
+    from steadyrank.exact.pursuit import outlier_pursuit as outlier_pursuit
+    from steadyrank.exact.pursuit import pcp as pcp
+    from steadyrank.exact.pursuit import sqrt_pcp as sqrt_pcp
+    from steadyrank.exact.pursuit import stable_pcp as stable_pcp
+    from steadyrank.exact.solution import Solution as Solution
+    from steadyrank.losses.cellwise import Absolute as Absolute
+    from steadyrank.losses.cellwise import Huber as Huber
+    from steadyrank.losses.cellwise import Quantile as Quantile
+    from steadyrank.losses.cellwise import Squared as Squared
     from steadyrank.observations import Observations as Observations
 
 _NAMES_BY_MODULE = {

@@ -142,8 +142,8 @@ def _scratch(columns: Columns, prior: Prior) -> Scratch:
         return padded(np.zeros_like(array), array.dtype)
 
     squares = like(prior.precisions), like(prior.precisions[0])
-    lines = [columns.means[:1]] * 3 + [columns.moments[:1]] * 2
-    return Scratch(*squares, np.zeros(len(prior.means)), *map(like, lines))
+    lines = [columns.means[:1]] * 4 + [columns.moments[:1]] * 2
+    return Scratch(*squares, np.zeros(len(prior.means)), np.arange(len(squares[1])), *map(like, lines))
 
 
 def _no_sums(width: int, columns: Columns, prior: Prior) -> Sums:

@@ -13,7 +13,7 @@ def chosen_device(device: Device, data: Any) -> Any:
     if hasattr(type(data), "__dask_graph__"):
         raise ValueError("Dask data is solved on its cluster's CPUs; leave out device, or compute() the data")
     if find_spec("torch") is None:
-        raise ImportError(f"device={device!r} needs PyTorch: pip install 'steadyrank[gpu]'")
+        raise ImportError(f"device={device!r} needs PyTorch: pip install '.[gpu]' in a clone")
     from steadyrank.gpu.device import checked_device
 
     return checked_device(data.device if device is None else device)

@@ -8,18 +8,18 @@ Cached kernels in other files do not notice a change to this one.
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.kernels.jit import kernel
+from steadyrank.kernels.jit import bare_kernel, inlined, kernel
 from steadyrank.kernels.lanes import LANES, load, multiply_add, spread, store, total
 
 
-@kernel
+@inlined
 def add(target: NDArray, to: int, weight: float, source: NDArray, origin: int) -> None:
     scale = spread(target.dtype.type(weight))
     for lane in range(0, target.shape[1], LANES):
         store(target, to, lane, multiply_add(scale, load(source, origin, lane), load(target, to, lane)))
 
 
-@kernel
+@inlined
 def dot(left: NDArray, i: int, right: NDArray, j: int) -> float:
     result = spread(left.dtype.type(0))
     for lane in range(0, left.shape[1], LANES):
@@ -27,7 +27,7 @@ def dot(left: NDArray, i: int, right: NDArray, j: int) -> float:
     return np.float64(total(result))
 
 
-@kernel
+@bare_kernel
 def _eliminate(form: NDArray, spare: NDArray) -> float:
     """Sweep a quadratic form in place, and return the log-determinant of its precision.
 
@@ -49,7 +49,7 @@ def _eliminate(form: NDArray, spare: NDArray) -> float:
     return log_det
 
 
-@kernel
+@bare_kernel
 def condition(form: NDArray, evidence: NDArray, precision: NDArray, centre: NDArray, spare: NDArray) -> float:
     """Set `form` to the swept sum of the evidence and the prior whose mean is `centre[0]`."""
     last, corner = len(form) - 1, 0.0
@@ -65,7 +65,7 @@ def condition(form: NDArray, evidence: NDArray, precision: NDArray, centre: NDAr
     return _eliminate(form, spare)
 
 
-@kernel
+@bare_kernel
 def unpack(evidence: NDArray, packed: NDArray, targets: NDArray, order: NDArray) -> None:
     """The form of sum w (x . z - y)^2 but for its constant, from sums of w z z' and w y z, reordered."""
     last, at = len(order) - 1, 0
@@ -78,14 +78,14 @@ def unpack(evidence: NDArray, packed: NDArray, targets: NDArray, order: NDArray)
         evidence[order[a], last] -= targets[a]
 
 
-@kernel
+@bare_kernel
 def mean_of(form: NDArray, mean: NDArray) -> None:
     for a in range(len(form)):
         mean[0, a] = -form[len(form) - 1, a]
     mean[0, len(form) - 1] = 1
 
 
-@kernel
+@bare_kernel
 def covariance_times(form: NDArray, vectors: NDArray, which: int, out: NDArray) -> None:
     """out[0] = covariance @ vectors[which], from a swept form."""
     last = len(form) - 1
@@ -101,7 +101,7 @@ def covariance_times(form: NDArray, vectors: NDArray, which: int, out: NDArray) 
     out[0, last] = 0
 
 
-@kernel
+@bare_kernel
 def add_moments(packed: NDArray, form: NDArray, mean: NDArray, share: float, weight: float) -> None:
     """Add share * (covariance + weight * mean mean'), from a swept form."""
     at = 0

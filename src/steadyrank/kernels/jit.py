@@ -1,4 +1,4 @@
-"""The one way kernels are compiled."""
+"""How kernels are compiled."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,10 +9,23 @@ import numba
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a serial function that releases the GIL, and keep it on disk between processes."""
-    compile_with: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    options |= {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
     try:
-        return numba.njit(cache=True, **compile_with)(function)
+        return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the install nor the user's cache folder is writable
-        return numba.njit(**compile_with)(function)
+        return numba.njit(**options)(function)
+
+
+def bare_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that allocates nothing, and so need not count references to its arrays.
+
+    The counts are atomic and shared between threads. In a loop of small calls they cost more than the work.
+    """
+    return kernel(function, _nrt=False)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A bare kernel too short to be worth a call."""
+    return kernel(function, _nrt=False, forceinline=True)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.kernels.gaussian import add, add_moments, condition, covariance_times, dot, mean_of, unpack
-from steadyrank.kernels.jit import kernel
+from steadyrank.kernels.jit import bare_kernel
 from steadyrank.kernels.records import Cells, Columns, Prior, Rows, Scratch, Sums
 
 BINS, BINS_PER_UNIT, LOWEST_BIN = 160, 4.0, -12.0  # a histogram of log(score ** 2)
@@ -17,7 +17,7 @@ LEAST_SLACK = 1e-7  # 1 - leverage, below which rounding decides
 _PLAIN = 2.0  # a squared score below which a cell starts as clean
 
 
-@kernel
+@bare_kernel
 def soften(first: int, last: int, cells: Cells, rows: Rows, columns: Columns) -> None:
     """Trust each cell by its distance from the present means, before the noise level can be relied on."""
     for row in range(first, last):
@@ -34,7 +34,7 @@ def soften(first: int, last: int, cells: Cells, rows: Rows, columns: Columns) ->
                 rows.counts[row] += 1
 
 
-@kernel
+@bare_kernel
 def resume(first: int, last: int, cells: Cells, rows: Rows, columns: Columns, prior: Prior) -> None:
     """Recover a fit's last trust from its means and scales, so that one round settles most rows."""
     for row in range(first, last):
@@ -49,7 +49,7 @@ def resume(first: int, last: int, cells: Cells, rows: Rows, columns: Columns, pr
             rows.counts[row] += clean
 
 
-@kernel
+@bare_kernel
 def solve_rows(
     first: int,
     last: int,
@@ -75,12 +75,12 @@ def solve_rows(
                     break
 
 
-@kernel
+@bare_kernel
 def _update_row(
     row: int, cells: Cells, rows: Rows, columns: Columns, prior: Prior, room: Scratch, sums: Sums
 ) -> int:
     """Return the likeliest component. The row's weighted mean and moments stay in `target` and `own`."""
-    forms, evidence, shares, mean, target, gain, packed, own = room
+    forms, evidence, shares, order, mean, target, gain, _, packed, own = room
     packed[:], target[:], energy, end = 0, 0, 0.0, len(evidence) - 1
     for k in range(cells.indptr[row], cells.indptr[row + 1]):
         col = cells.cols[k]
@@ -88,7 +88,7 @@ def _update_row(
         add(packed, 0, weight, columns.moments, col)
         add(target, 0, weight * cells.values[k], columns.means, col)
         energy += weight * cells.values[k] * cells.values[k]
-    unpack(evidence, packed[0], target[0], np.arange(end + 1))
+    unpack(evidence, packed[0], target[0], order)
     evidence[end, end] += energy
 
     freedom, best = prior.row_dof + rows.counts[row], 0
@@ -122,7 +122,7 @@ def _update_row(
     return best
 
 
-@kernel
+@bare_kernel
 def _judge_cells(
     row: int,
     form: NDArray,
@@ -135,9 +135,9 @@ def _judge_cells(
     out: NDArray,
 ) -> bool:
     """Trust each cell by how well the others predict it. Return whether that moved the row."""
-    mean, gain, doubled = room.mean, room.gain, room.packed
+    mean, anchor, gain, doubled, at = room.mean, room.anchor, room.gain, room.packed, 0
     mean_of(form, mean)
-    anchor, at = mean.copy(), 0
+    mean_of(form, anchor)
     for a in range(len(form)):  # its dot product with packed moments is the mean of (anchor . z)^2
         for b in range(a + 1):
             doubled[0, at + b] = 2 * mean[0, a] * mean[0, b]
@@ -194,14 +194,14 @@ def _judge_cells(
     return moved
 
 
-@kernel
+@bare_kernel
 def _clean_chance(residual: float, variance: float, prior: Prior) -> float:
     """The chance that a residual comes from the t noise. `outlier_odds` holds the t density's constant."""
     thinness = min((prior.dof + 1) / 2 * np.log(1 + residual**2 / (variance * prior.dof)), 200)
     return 1 / (1 + prior.outlier_odds * np.exp(thinness) * _outlier_density(residual, variance))
 
 
-@kernel
+@bare_kernel
 def _outlier_density(residual: float, variance: float) -> float:
     """The density of an outlier's score."""
     return np.sqrt(variance) / (np.pi * OUTLIER_SCALE * (1 + (residual / OUTLIER_SCALE) ** 2))

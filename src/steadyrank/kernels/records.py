@@ -65,8 +65,10 @@ class Scratch(NamedTuple):
     forms: NDArray
     evidence: NDArray
     shares: NDArray
+    order: NDArray
     mean: NDArray
     target: NDArray
     gain: NDArray
+    anchor: NDArray
     packed: NDArray
     own: NDArray

@@ -84,7 +84,7 @@ def video_extra(module: str) -> Any:
         return import_module(module)
     except ImportError as error:
         raise ImportError(
-            "video and image files need the video extra: pip install 'steadyrank[video]'"
+            "video and image files need the video extra: pip install '.[video]' in a clone"
         ) from error
 
 
