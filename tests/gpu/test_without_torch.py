@@ -14,5 +14,5 @@ def test_torch_is_not_imported_unless_asked_for():
 
 def test_a_missing_torch_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(ImportError, match=r"steadyrank\[gpu\]"):
+    with pytest.raises(ImportError, match=r"\.\[gpu\]"):
         sr.pcp(np.eye(3), device="cuda")

@@ -188,4 +188,4 @@ def test_without_the_extra(tmp_path, monkeypatch, capsys):
     source = write_movie(tmp_path / "in.mp4", FRAMES[:3])
     monkeypatch.setitem(sys.modules, "av", None)
     assert main(["video", str(source), "--out", str(tmp_path)]) == 1
-    assert "steadyrank[video]" in capsys.readouterr().err
+    assert ".[video]" in capsys.readouterr().err

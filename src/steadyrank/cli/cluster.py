@@ -83,7 +83,7 @@ def write_partitions(frame: Any, write: Callable[[Any, Path], None], path: Path)
 @contextmanager
 def _connected(scheduler: str | None, workers: int) -> Iterator[Any]:
     if not find_spec("distributed"):
-        raise ImportError("a cluster needs Dask; install steadyrank[dask]")
+        raise ImportError("a cluster needs Dask; pip install '.[dask]' in a clone")
     from distributed import Client, LocalCluster
 
     from steadyrank.kernels.threads import thread_count

@@ -43,13 +43,13 @@ def _price(problem: Problem) -> float:
 class Misfit(NamedTuple):
     """The residual that smoothing leaves in the cells that are no outliers."""
 
-    count: float = 0.0
+    cells: float = 0.0
     absolute_sum: float = 0.0
     squared_sum: float = 0.0
 
     @property
     def typical(self) -> float:
-        return sqrt(self.squared_sum / max(self.count, 1))
+        return sqrt(self.squared_sum / max(self.cells, 1))
 
     def cost(self, problem: Problem, softness: float) -> float:
         """About what it adds to the gap, under a loss of this softness."""
@@ -75,11 +75,11 @@ class Refinement:
         block, rank, tol = self.problem.block, len(singular_values), self.problem.tol
         freedom = rank * (block.height + block.shape[1] - rank)
         self.active = False
-        if self.finished or self.problem.loss.fixed_softness or not rank or misfit.count < 1.3 * freedom:
+        if self.finished or self.problem.loss.fixed_softness or not rank or misfit.cells < 1.3 * freedom:
             return
         relative = misfit.typical / sqrt(np.square(singular_values).sum() / (block.height * block.shape[1]))
         # Faint noise leaves a level misfit spread over all cells; tiny outliers leave it in a few.
-        spread = misfit.absolute_sum > 0.5 * misfit.count * misfit.typical
+        spread = misfit.absolute_sum > 0.5 * misfit.cells * misfit.typical
         self.level = (
             self.level + 1 if spread and 0.97 * self.relative < relative < 1.01 * self.relative else 0
         )
