@@ -124,6 +124,18 @@ def test_exact_recovery_at_default_settings(function, shape, size, unit, gaps):
     np.testing.assert_array_equal(solution.sparse() != 0, (errors != 0) & ~hidden)
 
 
+def test_clean_data_of_rank_one():
+    rng = np.random.default_rng(0)
+    truth = np.outer(rng.uniform(0.5, 1, 3000), np.ones(96)).astype(np.float32)
+    solution = sr.pcp(truth)
+    assert solution.rank == 1 and solution.n_iter < 40 and not solution.sparse().any()
+
+
+def test_faint_noise_does_not_inflate_the_rank():
+    truth, errors = planted((300, 200))
+    assert sr.pcp((truth + errors).round(4)).rank == 4
+
+
 def test_errors_of_every_size_are_recovered():
     truth, errors = planted((300, 200))
     errors *= np.random.default_rng(2).standard_normal(errors.shape) / 10

@@ -45,7 +45,7 @@ def opened(
     triples = open_triples(file, **read.keywords)
     if triples is None and (scheduler or workers or file.is_dir()):
         file.stat()
-        raise ValueError("a folder or a cluster needs Parquet triples, and --long")
+        raise ValueError("a directory or a cluster needs Parquet triples, and --long")
     if triples is None:
         source = read(file)
         yield source, source.table()

@@ -174,16 +174,15 @@ class _Solver:
         """The thresholded SVD of X projected on the span of `image`, then the next basis and step."""
         width, twins = self.block.shape[1], len(self.twins)
         to_orthonormal = whitener(self.products[width:])
-        dtype = self.block.dtype
-        projected = product(self.products[:width], (to_orthonormal / twins).astype(dtype))
-        # Its columns are nearly orthogonal, so each entry of their Gram matrix is accurate on its own scale.
-        squares, rotation = np.linalg.eigh(product(projected.T, projected).astype(float))
+        # In double precision: when the image is nearly of lower rank, these products cancel.
+        projected = product(self.products[:width].astype(float), to_orthonormal / twins)
+        squares, rotation = np.linalg.eigh(product(projected.T, projected))
         kept = squares > 1e-15 * squares.max(initial=0)
         singular, rotation = np.sqrt(squares[kept][::-1]), rotation[:, kept][:, ::-1]
-        basis = product(projected, (rotation / singular).astype(dtype))
+        basis = product(projected, rotation / singular)
         self.values, _ = self.problem.shrink(singular, self.next_step / twins)
         rank = len(self.values)
-        mix = product(to_orthonormal.astype(dtype), (rotation[:, :rank] * self.values).astype(dtype))
+        mix = product(to_orthonormal, rotation[:, :rank] * self.values)
         self.left, self.right = self.image, self.block.prepare(product(basis[:, :rank], mix.T))
         crowded = rank + 2 >= self.basis.shape[1]
         self.basis = self.widened(basis, rank + (max(16, rank // 2) if crowded else max(8, rank // 8)))
