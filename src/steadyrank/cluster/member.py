@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from dask.sizeof import sizeof
 from distributed import Client, Queue, get_client, get_worker, secede
 
+from steadyrank.cluster.allocator import reusing_memory
 from steadyrank.cluster.tree import TreeTeam
 from steadyrank.team import Traffic, working_in
 
@@ -55,7 +56,7 @@ def take_part(job: Job, index: int, work: Work, shard: Any) -> Outcome:
     team = TreeTeam(index, len(job.edges) - 1, check)
     team.offset, team.by_columns, team.threads = job.edges[index], job.by_columns, worker.state.nthreads
     try:
-        with closing(team), closing(Queue(job.name, client)) as mail, working_in(team):
+        with closing(team), closing(Queue(job.name, client)) as mail, working_in(team), reusing_memory():
             _meet(team, job, client)
             sent, kept = work(shard, lambda message: mail.put(pickle.dumps(message)))
     except Exception as error:
