@@ -163,3 +163,10 @@ def test_files_of_version_1_open_whole(name):
         assert cleaned["site"].tolist() == ["north", "south"] * 15
     else:
         assert nw.from_native(cleaned)["user"][0] == "000"
+
+
+def test_a_file_of_version_1_keeps_its_outliers_and_signs():
+    model = sr.load(VERSION_1 / "reviewed.steadyrank")
+    assert model.outliers()[0].tolist()[:3] == (4, 3, 900)
+    assert model.impute()[7, 1] == pytest.approx(1.075906, rel=1e-5)
+    assert "Sign kept" in str(model.summary())

@@ -150,7 +150,7 @@ class _Solver:
         self.primal_error = slack / (float(self.values.sum()) + loss.cost + slack + 1e-300)
         self.dual_error = sqrt((loss.moved + box.moved) / max(rank, 1)) / self.step
         estimate = self.primal_error + 1.5 * self.dual_error
-        self.refinement.update(self.values, loss.misfit, estimate)
+        self.refinement.update(self.values, loss.misfit, estimate, self.softness - self.step)
         dual = Dual([(block, twin.dual) for twin in self.twins])
         if bounds := problem.bounds:
             push = self.twins[1].dual

@@ -6,7 +6,6 @@ L-BFGS on the factors does the bulk of the descent.
 """
 
 from collections.abc import Iterator
-from math import sqrt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,16 +15,17 @@ from steadyrank.kernels.products import product
 from steadyrank.problem import Problem, State
 from steadyrank.solvers.factor_descent import descend_on_factors
 from steadyrank.solvers.lbfgs import History
-from steadyrank.solvers.pace import Refinement, first_dtype, needs_double
+from steadyrank.solvers.pace import Misfit, Refinement, first_dtype, needs_double
 from steadyrank.solvers.probe import Probe
+from steadyrank.solvers.standing import Standing, take_stock
 from steadyrank.solvers.terms import SmoothPart
 from steadyrank.spectral import Factors, add_constant, svd
 
 MAX_ITER = 500
-_SLOWEST_FALL = 0.35
+_SLOWEST_FALL = 0.35  # of the working penalty, a round
 _CORE_STEPS = 2
 _STEPS_WHILE_GROWING, _FIRST_STEPS, _MOST_STEPS = 4, 10, 300
-_GROWTH = 0.7
+_GROWTH = 0.7  # new directions tried, over the rank
 
 
 def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
@@ -58,8 +58,13 @@ class _Solver:
         self.step = self.smooth.data.softness * max(block.height * block.shape[1] / block.count / 4, 0.25)
         self.penalty = np.inf
         """The nuclear norm's working weight: it falls to 1 as the rank grows, or is a radius's multiplier."""
-        self.descent_steps, self.last_estimate, self.objective = _FIRST_STEPS, np.inf, np.inf
+        self.descent_steps, self.last_gap = _FIRST_STEPS, np.inf
+        self.standing = Standing(np.inf, np.inf, np.inf, 0.0, 0.0, Misfit())
         self.refinement, self.history = Refinement(problem), History(block)
+
+    @property
+    def above_penalty(self) -> bool:
+        return self.problem.radius is None and self.penalty > 1
 
     def adjust_rank(self) -> State:
         problem, old = self.problem, self.factors
@@ -70,24 +75,11 @@ class _Solver:
             seen = max(float(new.values[-1]) * crowded, float(new.values[0]) / 20) if new.rank else 0.0
             capped = problem.max_rank is not None and old.rank + new.rank >= problem.max_rank
             self.penalty = 1.0 if capped else max(1.0, min(_SLOWEST_FALL * self.penalty, seen))
-        on_the_way = problem.radius is None and self.penalty > 1
-        image, pull = self.step_within(
-            np.hstack([old.left, new.left]),
-            np.hstack([old.right, new.right]),
-            1 if on_the_way else _CORE_STEPS,
-        )
+        left, right = np.hstack([old.left, new.left]), np.hstack([old.right, new.right])
+        image, pull = self.step_within(left, right, 1 if self.above_penalty else _CORE_STEPS)
         self.growing = crowded and self.factors.rank - old.rank >= 0.8 * new.rank
         self.n_probes = padded_width(int(_GROWTH * self.factors.rank)) if self.growing else LANES
-        self.probe.cutoff = (
-            float(new.values[-1])
-            * (
-                0.8
-                if self.growing
-                else 1 - np.clip(1 - new.values[-1] / (new.values[0] + 1e-30), 0.005, 0.03)
-            )
-            if new.rank
-            else 0.0
-        )
+        self.probe.aim_below(new.values, self.growing)
         if problem.radius is not None and (self.growing or self.penalty == np.inf):
             self.penalty = pull
         return self.state(image, float(new.values[-1]) if crowded else 0.0)
@@ -109,10 +101,8 @@ class _Solver:
             padded = self.block.prepare(self.block.hold(new_core), dtype)  # cheaper than padding the product
             image = self.smooth.evaluate(product(left, padded), self.block.prepare(right)).times(right)
             new_gradient = total(product(left.T, image)).astype(float)
-            moved, curved = (
-                np.square(new_core - core).sum(),
-                np.vdot(gradient - new_gradient, new_core - core),
-            )
+            moved = np.square(new_core - core).sum()
+            curved = np.vdot(gradient - new_gradient, new_core - core)
             lost_in_rounding = moved <= np.square(10 * np.finfo(dtype).eps * core).sum()
             accepted = lost_in_rounding or curved * self.step <= 1.9 * moved
             if not lost_in_rounding:
@@ -129,81 +119,41 @@ class _Solver:
         return product(image, rotate_right), pull
 
     def state(self, image: NDArray, outside: float) -> State:
-        """Estimate the gap from the gradient's `image` of the basis, and a singular value `outside` it."""
-        problem, total, factors, tally = (
-            self.problem,
-            self.block.total,
-            self.factors,
-            self.smooth.data.tally(),
-        )
-        rank, nuclear = factors.rank, float(factors.values.sum())
-        gram = total(product(image.T, image)).astype(float)
-        alignment = total(np.einsum("ij,ij->j", factors.left, image[:, :rank])).astype(float)
-        norm = max(sqrt(np.linalg.eigvalsh(gram).max(initial=0)), outside)
-        if problem.radius is None:
-            objective = tally.noise_cost + tally.outlier_cost + nuclear + 1e-300
-            error = max(norm - 1, 0) * (nuclear + tally.outlier_cost) + abs(
-                nuclear - alignment @ factors.values
-            )
-        else:
-            objective = max(tally.noise_cost + tally.outlier_cost, self.smooth.floor) + 1e-300
-            error = min(
-                norm * problem.radius - alignment @ factors.values, tally.noise_cost + tally.outlier_cost
-            )
-        self.dual_error = error / objective
-        self.slacks = tally.slack / objective, self.smooth.box.slack() / objective if self.smooth.box else 0.0
-        self.estimate = self.dual_error + sum(self.slacks)
-
-        blocked = False
-        if rank == problem.max_rank:  # judge the iterate among matrices of its rank
-            target = max(self.penalty, 1e-300)
-            off = (
-                total(np.square(image[:, :rank] - target * factors.left).sum(axis=0))
-                @ factors.values
-                / nuclear
-            )
-            self.dual_error = min(sqrt(off) / target, self.dual_error)
-            settled = abs(self.objective / objective - 1) + sum(self.slacks) <= problem.tol
-            blocked = settled and self.estimate > max(problem.tol, 10 * self.dual_error)
-        self.objective = objective
-        self.refinement.update(factors.values, tally.misfit, self.estimate)
-        sensitivity = (
-            factors.values.max(initial=0)
-            / self.step
-            / (1.0 if problem.radius is None else self.penalty + 1e-3)
-        )
-        dual = self.smooth.dual()._replace(box_value=self.smooth.box.value() if self.smooth.box else 0.0)
+        problem, factors, data, box = self.problem, self.factors, self.smooth.data, self.smooth.box
+        before, now = self.standing, take_stock(self.smooth, factors, image, outside, self.penalty)
+        self.standing = now
+        self.refinement.update(factors.values, now.misfit, now.gap, data.softness - data.smoothing)
+        settled = abs(before.objective / now.objective - 1) + now.slack <= problem.tol
+        capped = factors.rank == problem.max_rank and now.gap > max(problem.tol, 10 * now.dual_error)
+        penalty = 1.0 if problem.radius is None else self.penalty + 1e-3
         return State(
-            lambda: factors,
-            rank,
-            dual,
-            self.smooth.data.softness,
-            self.estimate,
-            sensitivity,
-            tally.misfit.typical,
-            self.refinement.active,
-            blocked,
+            factors=lambda: factors,
+            rank=factors.rank,
+            dual=self.smooth.dual()._replace(box_value=box.value() if box else 0.0),
+            softness=data.softness,
+            estimate=now.gap,
+            sensitivity=factors.values.max(initial=0) / self.step / penalty,
+            misfit=now.misfit.typical,
+            refining=self.refinement.active,
+            blocked=settled and capped,
         )
 
     def descend(self) -> None:
-        # Less smoothing closes the slack faster but makes the descent harder, so keep the two errors level.
-        data_slack, box_slack = self.slacks
-        stuck = self.descent_steps > 2 * _FIRST_STEPS and self.dual_error > max(
-            1e3 * (data_slack + box_slack), 0.1
-        )
+        now = self.standing
+        stuck = self.descent_steps > 2 * _FIRST_STEPS and now.dual_error > max(1e3 * now.slack, 0.1)
+
+        def rescaling(slack: float) -> float:
+            """Less smoothing closes the slack faster but makes the descent harder, so keep the two level."""
+            return 0.5 if slack > now.dual_error else 4.0 if stuck else 1.0
+
         self.smooth.update_multipliers(
-            0.5 if data_slack * self.refinement.urgency() > self.dual_error else 4.0 if stuck else 1.0,
-            0.5 if box_slack > self.dual_error else 4.0 if stuck else 1.0,
+            rescaling(now.data_slack * self.refinement.urgency()), rescaling(now.box_slack)
         )
-        on_the_way = self.growing or (self.problem.radius is None and self.penalty > 1)
-        if not on_the_way:
-            if (
-                self.dual_error > 0.5 * (self.dual_error + data_slack + box_slack)
-                and self.estimate > 0.7 * self.last_estimate
-            ):
+        steps = _STEPS_WHILE_GROWING
+        if not (self.growing or self.above_penalty):
+            if now.dual_error > now.slack and now.gap > 0.7 * self.last_gap:
                 self.descent_steps = min(int(1.3 * self.descent_steps), _MOST_STEPS)
-            self.last_estimate = self.estimate
-        steps = _STEPS_WHILE_GROWING if on_the_way else self.descent_steps
+            steps, self.last_gap = self.descent_steps, now.gap
         self.factors, self.penalty = descend_on_factors(
             self.history, self.smooth, self.factors, self.penalty, self.step, steps
         )

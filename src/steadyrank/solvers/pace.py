@@ -71,7 +71,8 @@ class Refinement:
         self.rank_near_tol: int | None = None
         self.active = self.finished = False
 
-    def update(self, singular_values: NDArray, misfit: Misfit, estimate: float) -> None:
+    def update(self, singular_values: NDArray, misfit: Misfit, estimate: float, softness: float) -> None:
+        """`softness` is the loss's own: a misfit well within the noise that it allows counts as none."""
         block, rank, tol = self.problem.block, len(singular_values), self.problem.tol
         freedom = rank * (block.height + block.shape[1] - rank)
         self.active = False
@@ -83,12 +84,12 @@ class Refinement:
         self.level = (
             self.level + 1 if spread and 0.97 * self.relative < relative < 1.01 * self.relative else 0
         )
-        self.relative = relative
+        self.relative = 0.0 if misfit.typical < 0.1 * softness * _price(self.problem) else relative
         self.best, self.waited = (relative, 0) if relative < 0.7 * self.best else (self.best, self.waited + 1)
         if self.rank_near_tol is None and estimate <= 3 * tol:
             self.rank_near_tol, self.waited = rank, 0
         if self.rank_near_tol is not None:
-            recovered = relative <= _EXACT_MISFIT and rank <= self.rank_near_tol and estimate <= tol
+            recovered = self.relative <= _EXACT_MISFIT and rank <= self.rank_near_tol and estimate <= tol
             noisy = self.level >= 3 or rank > 1.1 * self.rank_near_tol + 3
             self.finished = recovered or noisy or self.waited >= _PATIENCE
         self.active = not self.finished

@@ -45,6 +45,13 @@ class Probe:
         values = np.sqrt(np.linalg.eigvalsh(image.T @ image)[::-1].clip(0), dtype=float)
         return Factors(new_left, values, _extension(right, image, unshared))
 
+    def aim_below(self, values: NDArray, all_taken: bool) -> None:
+        """Set the cutoff for the next call, from the singular values that this one found."""
+        self.cutoff = 0.0
+        if len(values):
+            spread = float(np.clip(1 - values[-1] / (values[0] + 1e-30), 0.005, 0.03))
+            self.cutoff = float(values[-1]) * (0.8 if all_taken else 1 - spread)
+
     def _filtered(self, operator: Callable[[NDArray], NDArray], start: NDArray) -> NDArray:
         """Amplify what lies above the cutoff, until the weaker directions are in danger of being lost."""
         image = operator(start)
