@@ -7,7 +7,6 @@ from steadyrank.kernels.video import Floats, cauchy_weights, solve_each
 # Widths of the Cauchy weight, in median absolute residuals. The narrow steps let go of outliers
 # that make up nearly half of the data; the last, wide one recovers the efficiency lost on the rest.
 _WIDTHS = (0.5, 0.5, 0.5, 0.5, 1.0, 3.0)
-FAC = [1] * 9
 # Coefficients that start at zero are held there firmly until the outliers show.
 _STIFFNESS = (300, 30, 3, 1, 1, 1)
 _LEAST_WIDTH = 1e-6
