@@ -84,3 +84,14 @@ def test_the_demo_shows_huber_beating_squared_loss(cli):
     summary = cli("demo", "--json").json
     assert summary["huber"]["rmse"] < 0.5 * summary["squared"]["rmse"]
     assert matplotlib.image.imread(summary["picture"]).std() > 0.1
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_times_as_labels_are_written_as_times(cli, unit):
+    values = np.outer(np.arange(1.0, 21), np.arange(1.0, 9))
+    values[5, 2] += 500
+    hours = pl.Series("time", np.datetime64("2024-01-01T00", unit) + np.arange(20).astype("m8[h]"))
+    pl.from_numpy(values).with_columns(hours).unpivot(index="time").write_parquet("t.parquet")
+    assert cli("decompose", "t.parquet", "--long", "--out", "out").code == 0
+    assert pl.read_csv("out/row_labels.csv")["row"][1] == "2024-01-01 01:00:00"
+    assert pl.read_csv("out/sparse.csv").sort("outlier")["row"][-1] == "2024-01-01 05:00:00"

@@ -15,6 +15,7 @@ from steadyrank.cli.exact import (
     MaxIter,
     Tol,
     check_device,
+    id_column,
     summarise,
     write_factors,
 )
@@ -152,14 +153,10 @@ def _write_parts(
     from steadyrank.files import write_array, write_table
 
     def write_lines(cells: Any, path: Path) -> None:
-        rows, cols = (
-            np.asarray(at) + source.first_index
-            if labels.names is None
-            else labels.take(np.asarray(at)).tolist()
-            for labels, at in ((table.rows, cells.row), (table.cols, cells.col))
-        )
+        rows = id_column("row", source.ids(table.rows)[np.asarray(cells.row)])
+        cols = id_column("col", source.ids(table.cols)[np.asarray(cells.col)])
         values = cells["value"].to_numpy() if is_dask(outliers) else cells.data
-        write_table(pl.DataFrame({"row": rows, "col": cols, "outlier": values}), path)
+        write_table(pl.DataFrame([rows, cols, pl.Series("outlier", values)]), path)
 
     if is_dask(outliers):
         return write_partitions(outliers, write_lines, paths[0])

@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 if TYPE_CHECKING:
+    import polars as pl
+    from numpy.typing import NDArray
+
     from steadyrank.exact.solution import Solution
     from steadyrank.files import Source
     from steadyrank.tables import Table
@@ -48,7 +51,6 @@ def summarise(solution: "Solution", table: "Table | None" = None) -> dict[str, A
 def write_factors(solution: "Solution", source: "Source", table: "Table", paths: list[Path]) -> None:
     """The factors, and the label of each row of U and each column of Vt."""
     import numpy as np
-    import polars as pl
 
     from steadyrank.atomic import atomic_path
     from steadyrank.files import write_table
@@ -56,5 +58,11 @@ def write_factors(solution: "Solution", source: "Source", table: "Table", paths:
     with atomic_path(paths[0]) as partial:
         np.savez(partial, U=solution.U, s=solution.s, Vt=solution.Vt)
     for path, name, labels in zip(paths[1:], ("row", "col"), (table.rows, table.cols), strict=True):
-        names = labels.values + source.first_index if labels.names is None else labels.values.tolist()
-        write_table(pl.DataFrame({name: names}), path)
+        write_table(id_column(name, source.ids(labels)).to_frame(), path)
+
+
+def id_column(name: str, ids: "NDArray") -> "pl.Series":
+    import polars as pl
+
+    # Polars finds the type of objects only in a list, where times in nanoseconds would turn into integers.
+    return pl.Series(name, ids if ids.dtype.kind in "iuM" else ids.tolist())

@@ -19,9 +19,6 @@ def verdict(
 ) -> dict[str, Any]:
     from steadyrank.theory import trust
 
-    rows, cols = (
-        side.values + source.first_index if side.names is None else side.values
-        for side in (table.rows, table.cols)
-    )
-    found = trust(solution, table.matrix, sparse_penalty=weight, labels=(rows, cols), quick=not full)
+    labels = source.ids(table.rows), source.ids(table.cols)
+    found = trust(solution, table.matrix, sparse_penalty=weight, labels=labels, quick=not full)
     return {"trust": found.level, "verdict": found.verdict} | ({"overlap": found.overlap} if full else {})

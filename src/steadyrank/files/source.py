@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from steadyrank.files.grid import positions
 from steadyrank.observations import Observations
-from steadyrank.tables import Table, read_table
+from steadyrank.tables import Labels, Table, read_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,10 @@ class Source:
     def table(self) -> Table:
         """The matrix of numbers, with the labels of its rows and columns."""
         return read_table(self.data, **self.arguments)
+
+    def ids(self, labels: Labels) -> NDArray:
+        """The rows or columns of `table()` as the file knows them."""
+        return labels.values + self.first_index if labels.names is None else labels.values
 
     def frame(self) -> pl.DataFrame:
         """The data as a frame. A long one has its row, column and value alone, in that order."""
