@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.automatic.blocks import row_blocks
+from steadyrank.automatic.prediction import means
 from steadyrank.matrices import cell_numbers
 from steadyrank.memory import require_memory
 from steadyrank.observations import Observations
@@ -28,7 +29,7 @@ def filled(model: "Model", flagged: "Flagged | None", every_cell: bool) -> Any:
     elif table.layout.long and not every_cell:
         values = matrix.values.copy()
         gaps = np.flatnonzero(np.isnan(values) & ~unfilled[matrix.cols])
-        values[gaps] = _at(model, matrix.rows[gaps], matrix.cols[gaps])
+        values[gaps] = means(model, matrix.rows[gaps], matrix.cols[gaps])
         if flagged is None and not len(gaps) and len(matrix) < len(table.rows) * len(table.cols):
             warnings.warn(
                 "no line has a gap; every_cell=True fills the cells that have no line", stacklevel=3
@@ -47,7 +48,7 @@ def estimated(model: "Model", every_cell: bool) -> Any:
     if not isinstance(matrix, Observations):
         return table.restore(_dense(model, matrix.dtype))
     if table.layout.long and not every_cell:
-        return table.restore(_at(model, matrix.rows, matrix.cols))
+        return table.restore(means(model, matrix.rows, matrix.cols))
     return _every_cell(model, _dense(model, matrix.values.dtype))
 
 
@@ -69,10 +70,6 @@ def _every_cell(model: "Model", values: NDArray) -> Any:
         return values
     rows, cols = np.repeat(table.rows.values, values.shape[1]), np.tile(table.cols.values, len(values))
     return table.records(dict(zip(map(str, table.layout.long), (rows, cols, values.ravel()), strict=True)))
-
-
-def _at(model: "Model", rows: NDArray, cols: NDArray) -> NDArray:
-    return model.scale.restored(model.estimate.mean(rows, cols), cols)
 
 
 def _dense(model: "Model", dtype: np.dtype) -> NDArray:

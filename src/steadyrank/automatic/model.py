@@ -1,8 +1,6 @@
 """The result of `fit`: an estimate, with the labels and the form of the data."""
 
-import operator
 import os
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,25 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.automatic import filling, ranking, scores
+from steadyrank.automatic import filling, prediction, ranking, scores
 from steadyrank.automatic.blocks import observed_counts
 from steadyrank.automatic.components import Subspace
+from steadyrank.automatic.folding import solve_new_rows
 from steadyrank.automatic.review import FALSE_ALARM, Review, spend_last_pass
 from steadyrank.automatic.scale import Scale
+from steadyrank.automatic.scores import RowFacts
 from steadyrank.automatic.summary import Search, Summary, summarise
 from steadyrank.estimate import Estimate, Kind
-from steadyrank.matrices import Absent, as_observations
-from steadyrank.tables.labels import UNSEEN
-from steadyrank.tables.new_rows import read_new_rows
+from steadyrank.matrices import Absent
 from steadyrank.tables.table import Table
-
-
-@dataclass(frozen=True, eq=False)
-class RowFacts:
-    """What the workers of a cluster found in each row's observations."""
-
-    counts: NDArray
-    rarity: NDArray | None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -81,6 +71,10 @@ class Model:
         return self.table.cols.values
 
     @cached_property
+    def row_counts(self) -> NDArray:
+        return self.row_facts.counts if self.row_facts else observed_counts(self.table.matrix)[0]
+
+    @cached_property
     def known_cols(self) -> NDArray[np.bool_]:
         return self.col_counts > 0
 
@@ -94,25 +88,20 @@ class Model:
 
     def predict(self, rows: Any, cols: Any) -> NDArray:
         """Estimates for pairs of labels, which broadcast. Unseen labels get the offsets, and a warning."""
-        i, j, shape = self._cells(rows, cols)
-        return self.scale.restored(self.estimate.mean(i, j), j).reshape(shape)[()]
+        cells = prediction.AskedCells(self, rows, cols)
+        cells.warn_of_unseen()
+        return cells.shaped(prediction.means(self, cells.rows, cells.cols))
 
     def interval(self, rows: Any, cols: Any, level: float = 0.9) -> tuple[NDArray, NDArray]:
         """Low and high ends that hold a new clean observation with probability `level`."""
-        i, j, shape = self._cells(rows, cols)
-        low, high = self._interval(i, j, level)
-        return low.reshape(shape)[()], high.reshape(shape)[()]
+        cells = prediction.AskedCells(self, rows, cols)
+        cells.warn_of_unseen()
+        low, high = prediction.interval(self, cells.rows, cells.cols, level)
+        return cells.shaped(low), cells.shaped(high)
 
     def predictions(self, rows: Any, cols: Any, level: float = 0.9) -> Any:
         """A table: `row`, `col`, `prediction`, `low`, `high`, `known_row` and `known_col`."""
-        asked = np.broadcast_arrays(self.table.rows.asked(rows), self.table.cols.asked(cols))
-        i, j, _ = self._cells(rows, cols, warn=False)
-        low, high = self._interval(i, j, level)
-        return self.table.records(
-            {"row": asked[0].flatten(), "col": asked[1].flatten()}
-            | {"prediction": self.scale.restored(self.estimate.mean(i, j), j), "low": low, "high": high}
-            | {"known_row": self._known_rows(i), "known_col": (j != UNSEEN) & self.known_cols[j]}
-        )
+        return prediction.predictions(self, rows, cols, level)
 
     def impute(self, *, every_cell: bool = False) -> Any:
         """The data with its gaps filled. A long frame keeps its lines, unless you ask for `every_cell`."""
@@ -159,7 +148,7 @@ class Model:
 
     def transform(self, new_rows: Any = None) -> Any:
         """The coordinates of `new_rows`, or of the fitted rows, along the components."""
-        table, estimate = (self.table, self.estimate) if new_rows is None else self._fitted(new_rows, None)
+        table, estimate = (self.table, self.estimate) if new_rows is None else solve_new_rows(self, new_rows)
         coordinates = self.subspace.coordinates(estimate.row_factors)
         return table.labelled("row", dict(zip(self.subspace.names, coordinates.T, strict=True)))
 
@@ -168,7 +157,7 @@ class Model:
 
         Each row is solved by itself, and robustly. `long` is as in `fit`, and defaults to the fitted form.
         """
-        table, estimate = self._fitted(new_rows, long, keep_pass=True)
+        table, estimate = solve_new_rows(self, new_rows, long, keep_pass=True)
         estimate, reviewed = spend_last_pass(estimate, self.scale.modelled(table))
         return replace(
             self,
@@ -181,17 +170,7 @@ class Model:
 
     def recommend(self, rows: Any = None, n: int = 10, *, include_seen: bool = False) -> Any:
         """The `n` best columns of each row, or of all: `row`, `rank`, `col`, `prediction` and `known_row`."""
-        if operator.index(n) < 1:
-            raise ValueError(f"n must be at least 1, not {n}")
-        asked = self.rows if rows is None else self.table.rows.asked(rows).ravel()
-        i = np.arange(len(asked)) if rows is None else self.table.rows.find(asked, "rows")
-        cols, values = ranking.best_columns(self, i, n, None if include_seen else self._seen)
-        line, place = np.nonzero(cols >= 0)
-        return self.table.records(
-            {"row": asked[line], "rank": place + 1, "col": self.table.cols.take(cols[line, place])}
-            | {"prediction": self.scale.bounded(values[line, place], cols[line, place])}
-            | {"known_row": self._known_rows(i)[line]}
-        )
+        return ranking.recommendations(self, rows, n, None if include_seen else self._seen)
 
     def summary(self) -> Summary:
         """What was modelled and chosen, and the held-out error beside a baseline."""
@@ -226,10 +205,6 @@ class Model:
         return self.reviewed or Review.of(self.estimate, self.scale.modelled(self.table), FALSE_ALARM)
 
     @cached_property
-    def row_counts(self) -> NDArray:
-        return self.row_facts.counts if self.row_facts else observed_counts(self.table.matrix)[0]
-
-    @cached_property
     def _seen(self) -> Any:
         self.require_data(
             "leaving out seen columns", "pass include_seen=True, or fold_in the rows that you want"
@@ -243,37 +218,6 @@ class Model:
         return self.fitted_rows or scores.typical_rows(
             self.estimate, self.scale.modelled(self.table), self.row_counts, self.col_counts, self.reviewed
         )
-
-    def _known_rows(self, rows: NDArray) -> NDArray[np.bool_]:
-        return (rows != UNSEEN) & (self.row_counts[rows] > 0)
-
-    def _cells(self, rows: Any, cols: Any, warn: bool = True) -> tuple[NDArray, NDArray, tuple[int, ...]]:
-        i, j = self.table.rows.find(rows, "rows"), self.table.cols.find(cols, "cols")
-        try:
-            i, j = np.broadcast_arrays(i, j)
-        except ValueError:
-            raise ValueError(
-                f"rows and cols must pair up; their shapes are {i.shape} and {j.shape}"
-            ) from None
-        if self.kind == "table" and (j == UNSEEN).any():
-            label = np.broadcast_to(self.table.cols.asked(cols), j.shape)[j == UNSEEN].tolist()[0]
-            raise ValueError(f"cols holds {label!r}, which is not a modelled column, so its unit is unknown")
-        if warn and (unseen := np.count_nonzero((i == UNSEEN) | (j == UNSEEN))):
-            message = f"{unseen:,} of {i.size:,} pairs have an unseen label and get the offsets alone"
-            warnings.warn(f"{message}; `predictions` marks them", stacklevel=3)
-        return i.ravel(), j.ravel(), i.shape
-
-    def _interval(self, rows: NDArray, cols: NDArray, level: float) -> tuple[NDArray, NDArray]:
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.9; it is {level}")
-        low, high = self.estimate.interval(rows, cols, level)
-        return self.scale.restored(low, cols), self.scale.restored(high, cols)
-
-    def _fitted(self, new_rows: Any, long: Any, keep_pass: bool = False) -> tuple[Table, Estimate]:
-        table = read_new_rows(new_rows, self.table, long, self.missing, self.absent)
-        seen = as_observations(self.scale.modelled(table))
-        known = self.known_cols[seen.cols]
-        return table, self.estimate.fold_in(seen.take(known), keep_pass=keep_pass and known.all())
 
     def _scored(self, axis: str, found: dict[str, NDArray], parts: bool) -> Any:
         if not parts:

@@ -1,12 +1,14 @@
 """The best columns of each row, a block of rows at a time."""
 
-from typing import TYPE_CHECKING
+import operator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
 from steadyrank.automatic.blocks import row_blocks
+from steadyrank.automatic.prediction import were_observed
 from steadyrank.kernels.ranking import best_in_rows
 from steadyrank.kernels.threads import parallel_map, serial_blas
 from steadyrank.matrices import Matrix, as_observations
@@ -24,7 +26,23 @@ def seen_pattern(matrix: Matrix) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array((np.ones(len(seen), bool), (seen.rows, seen.cols)), seen.shape)
 
 
-def best_columns(
+def recommendations(model: "Model", rows: Any, n: int, seen: scipy.sparse.csr_array | None) -> Any:
+    """The table of `Model.recommend`, without the `seen` cells."""
+    if operator.index(n) < 1:
+        raise ValueError(f"n must be at least 1, not {n}")
+    table = model.table
+    asked = model.rows if rows is None else table.rows.asked(rows).ravel()
+    positions = np.arange(len(asked)) if rows is None else table.rows.find(asked, "rows")
+    cols, values = _best_columns(model, positions, n, seen)
+    line, place = np.nonzero(cols >= 0)
+    return table.records(
+        {"row": asked[line], "rank": place + 1, "col": table.cols.take(cols[line, place])}
+        | {"prediction": model.scale.bounded(values[line, place], cols[line, place])}
+        | {"known_row": were_observed(model.row_counts, positions)[line]}
+    )
+
+
+def _best_columns(
     model: "Model", rows: NDArray, n: int, seen: scipy.sparse.csr_array | None
 ) -> tuple[NDArray, NDArray]:
     """For each row the `n` best columns, best first, and their values before bounds; -1 past the last."""

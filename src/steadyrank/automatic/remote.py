@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from steadyrank.automatic import scores
 from steadyrank.automatic.blocks import observed_counts
 from steadyrank.automatic.components import Subspace
-from steadyrank.automatic.model import Model, RowFacts
+from steadyrank.automatic.model import Model
 from steadyrank.automatic.preparation import prepare, require_rank
 from steadyrank.automatic.review import FALSE_ALARM, PRIOR_CELLS, Flagged, Review
 from steadyrank.automatic.scale import Bounds, Scale
@@ -165,5 +165,5 @@ def _joined(parts: list[_Part], shards: Shards, table: Table, settings: Settings
         missing=[float(code) for code in settings.missing],
         absent="missing",
         reviewed=Review(flagged, distances, col_distances),
-        row_facts=RowFacts(counts, rarity),
+        row_facts=scores.RowFacts(counts, rarity),
     )

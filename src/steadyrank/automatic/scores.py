@@ -21,6 +21,14 @@ _LEAST_SPREAD = 0.02
 
 
 @dataclass(frozen=True, eq=False)
+class RowFacts:
+    """What the workers of a cluster found in each row's observations."""
+
+    counts: NDArray
+    rarity: NDArray | None
+
+
+@dataclass(frozen=True, eq=False)
 class Typical:
     """What ordinary lines look like: the centre and whitening of their factors, and the score's parts."""
 

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from steadyrank.atomic import atomic_path
 from steadyrank.automatic.components import Subspace
 from steadyrank.automatic.encoding import decode, encode
-from steadyrank.automatic.model import Model, RowFacts
+from steadyrank.automatic.model import Model
 from steadyrank.automatic.review import Flagged, Review
 from steadyrank.automatic.scale import Scale
-from steadyrank.automatic.scores import Typical
+from steadyrank.automatic.scores import RowFacts, Typical
 from steadyrank.automatic.summary import Search
 from steadyrank.estimate import Estimate
 from steadyrank.observations import Observations
