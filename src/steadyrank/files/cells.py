@@ -10,7 +10,7 @@ from steadyrank.files.grid import Grid, Hints, column_names, positions
 from steadyrank.files.long import ROLES, long_columns
 from steadyrank.files.numbers import Column, parse_numbers
 from steadyrank.files.plain import plain_numbers
-from steadyrank.files.spelling import FORMULA, GAPS, is_blank
+from steadyrank.files.spelling import ESCAPED_FORMULA, GAPS, is_blank
 
 _WHOLE_ID = r"^(0|[1-9][0-9]{0,14})(\.0)?$"
 _EXPONENT_ID = r"^[0-9]\.[0-9]{15,}e\+[0-9]+$"  # as NumPy's savetxt writes every number
@@ -32,7 +32,7 @@ def typed_frame(grid: Grid, hints: Hints) -> tuple[pl.DataFrame, list[str] | Non
     frame = frame.with_columns(_ids(frame[name], lines) for name in (long or [])[:2])
     _refuse_infinity(frame, lines)
     text = cs.string().as_expr()
-    frame = frame.with_columns(text.str.replace(f"^'{FORMULA[1:]}", "$1"), cs.float().fill_nan(None))
+    frame = frame.with_columns(text.str.replace(ESCAPED_FORMULA, "$1"), cs.float().fill_nan(None))
     return (frame if long else _without_footer(frame, lines)), long
 
 
@@ -42,7 +42,7 @@ def _without_blanks(grid: Grid) -> tuple[pl.DataFrame, pl.Series]:
     unpadded = pl.when(stripped.str.strip_chars(",;") != "").then(stripped).name.keep()
     cells = grid.cells if grid.bare else grid.cells.with_columns(unpadded)
     written = [*(grid.names or []), *[""] * cells.width][: cells.width]
-    written = ["" if is_blank(name) else re.sub(f"^'{FORMULA[1:]}", r"\1", name) for name in written]
+    written = ["" if is_blank(name) else re.sub(ESCAPED_FORMULA, r"\1", name) for name in written]
     nulls = cells.null_count().row(0)
     kept = [place for place, name in enumerate(written) if name or nulls[place] < cells.height]
     cells = cells[:, kept]

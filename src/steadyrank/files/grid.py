@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
-from steadyrank.files.spelling import GAPS, is_number
+from steadyrank.files.spelling import GAPS, MINUS, is_number
+from steadyrank.tables.table import as_list
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,25 @@ class Hints:
     columns: Sequence[str]
     header: bool | None
     decimal: str | None
+
+    @classmethod
+    def of(
+        cls,
+        long: bool | None,
+        missing: Any,
+        labels: Any = (),
+        columns: Any = (),
+        header: bool | None = None,
+        decimal: str | None = None,
+    ) -> "Hints":
+        """From the arguments of `read`, where one value or None may stand for a list."""
+        words = [str(code).strip() for code in as_list(missing)]
+        return cls(long, words, as_list(labels), as_list(columns), header, decimal)
+
+    @property
+    def codes(self) -> list[float]:
+        """The numbers that mark a gap."""
+        return [float(code.replace(MINUS, "-").replace(",", ".")) for code in self.missing if is_number(code)]
 
     @property
     def gaps(self) -> list[str]:

@@ -56,9 +56,8 @@ def find_heading(grid: list[list[str]], hints: Hints) -> Heading:
         if _names_columns(row, numeric) and (row is rows[0] or row.filled > max(width - 2, 2))
     ]
     first = max(wordy, key=lambda row: row.distinct_names(numeric), default=rows[0])
-    if (
-        header is None and not numeric
-    ):  # ids alone, or gaps so far: ids often end in a digit, and names seldom
+    if header is None and not numeric:
+        # Ids alone, or gaps so far. Ids often end in a digit, and names seldom.
         header = (
             len(rows) == 1 or first.filled > width or not any(cell[-1:].isdigit() for cell in first.cells)
         )

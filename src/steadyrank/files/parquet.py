@@ -13,14 +13,13 @@ from numpy.typing import NDArray
 from steadyrank.files.codes import point_out_codes
 from steadyrank.files.grid import Hints
 from steadyrank.files.long import long_columns
-from steadyrank.files.reader import _codes
+from steadyrank.files.reader import PARQUET_SUFFIXES
 from steadyrank.files.source import Source
 from steadyrank.memory import require_memory
 from steadyrank.observations import Observations, infinite_cell
 from steadyrank.tables import Labels, Table
-from steadyrank.tables.table import Layout, as_list, blank_codes
+from steadyrank.tables.table import Layout, blank_codes
 
-SUFFIXES = (".parquet", ".pq")
 PIECE_LINES = 1 << 21
 _HEAD_LINES = 100_000
 Ids = tuple[pl.Series, pl.Series]
@@ -100,7 +99,7 @@ def open_triples(
     files = _files(Path(path).absolute())
     if not files:
         return None
-    hints = Hints(long, [str(code).strip() for code in as_list(missing)], [], as_list(columns), None, None)
+    hints = Hints.of(long, missing, columns=columns)
     try:
         lengths = {file: _scan(file).select(pl.len()).collect().item() for file in files}
         head = _scan(max(files, key=lengths.__getitem__)).head(_HEAD_LINES).collect()
@@ -115,9 +114,9 @@ def open_triples(
         for file, length in lengths.items()
         for start in range(0, length, PIECE_LINES)
     ]
-    source = Source(head, {"long": names, "missing": _codes(hints)}, has_header=True)
+    source = Source(head, {"long": names, "missing": hints.codes}, has_header=True)
     point_out_codes(source)
-    return Triples(pieces, Columns(names, np.float32 if single else np.float64, _codes(hints)), source)
+    return Triples(pieces, Columns(names, np.float32 if single else np.float64, hints.codes), source)
 
 
 def merged(parts: Iterable[Ids]) -> Ids:
@@ -133,8 +132,8 @@ def _union(parts: Sequence[pl.Series]) -> pl.Series:
 
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
-        return [path] if path.suffix.lower() in SUFFIXES and path.exists() else []
-    found = (file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES and file.is_file())
+        return [path] if path.suffix.lower() in PARQUET_SUFFIXES and path.exists() else []
+    found = (file for file in path.rglob("*") if file.suffix.lower() in PARQUET_SUFFIXES and file.is_file())
     # Writers mark their bookkeeping and their unfinished parts with a leading dot or underscore.
     return sorted(file for file in found if not any(part[0] in "._" for part in file.relative_to(path).parts))
 

@@ -20,10 +20,9 @@ from steadyrank.files.delimited import read_delimited
 from steadyrank.files.grid import Grid, Hints
 from steadyrank.files.long import MOVIELENS_NAME, ROLES, long_columns
 from steadyrank.files.source import Source
-from steadyrank.files.spelling import MINUS, is_number
 from steadyrank.matrices import as_matrix
-from steadyrank.tables.table import as_list
 
+PARQUET_SUFFIXES = (".parquet", ".pq")
 _NOT_READ = (".json", ".jsonl", ".xml", ".html", ".zip", ".h5", ".h5ad", ".feather", ".pkl", ".rds")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -50,15 +49,13 @@ def read(
     header, decimal, encoding: for a file that does not show them: whether its first line names the
         columns; "." or ","; and a codec other than Unicode's, such as "cp1252".
     """
-    path, words = Path(path), [str(code).strip() for code in as_list(missing)]
+    path = Path(path)
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
     if long is None and MOVIELENS_NAME.fullmatch(path.name):
         long = True
     try:
-        source = _read(
-            path, Hints(long, words, as_list(labels), as_list(columns), header, decimal), part, encoding
-        )
+        source = _read(path, Hints.of(long, missing, labels, columns, header, decimal), part, encoding)
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from None
     point_out_codes(source)
@@ -73,14 +70,16 @@ def _read(path: Path, hints: Hints, part: str | None, encoding: str | None) -> S
         from steadyrank.files.workbook import read_workbook
 
         return _from_grid(read_workbook(path, part, hints), hints)
-    if suffix in (".parquet", ".pq"):
+    if suffix in PARQUET_SUFFIXES:
         return _from_parquet(path, hints)
-    if suffix in (".npy", ".npz", ".mat"):
-        from steadyrank.files.arrays import read_mat, read_numpy
+    if suffix in (".npy", ".npz"):
+        from steadyrank.files.arrays import read_numpy
 
-        return _from_array(
-            (read_mat if suffix == ".mat" else read_numpy)(path, part), hints, suffix == ".mat"
-        )
+        return _from_array(read_numpy(path, part), hints, first_index=0)
+    if suffix == ".mat":
+        from steadyrank.files.arrays import read_mat
+
+        return _from_array(read_mat(path, part), hints, first_index=1)
     text = _text(path, encoding)
     if text[:14].lower() == b"%%matrixmarket":
         from steadyrank.files.arrays import read_matrix_market
@@ -134,11 +133,11 @@ def _from_array(array: Any, hints: Hints, first_index: int) -> Source:
     if hints.labels or hints.columns:
         raise ValueError("an array's columns have no names to choose by")
     if scipy.sparse.issparse(array):
-        return Source(as_matrix(array), {"missing": _codes(hints)}, first_index=int(first_index))
+        return Source(as_matrix(array), {"missing": hints.codes}, first_index=first_index)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"the array must hold real numbers, not {array.dtype}")
     if not hints.long:
-        return Source(array.astype(array.dtype.newbyteorder("="), copy=False), {"missing": _codes(hints)})
+        return Source(array.astype(array.dtype.newbyteorder("="), copy=False), {"missing": hints.codes})
     ids = array[:, :2]
     if array.shape[1] < 2 or (ids != np.floor(ids)).any():
         raise ValueError("the first two columns of a long array must be whole numbers")
@@ -148,9 +147,4 @@ def _from_array(array: Any, hints: Hints, first_index: int) -> Source:
 
 def _arguments(hints: Hints, long: list[str] | None) -> dict[str, Any]:
     chosen = {"columns": hints.columns} if hints.columns and not long else {}
-    return {"long": long or hints.long, "labels": hints.labels, "missing": _codes(hints)} | chosen
-
-
-def _codes(hints: Hints) -> list[float]:
-    numbers = [code.replace(MINUS, "-") for code in hints.missing if is_number(code)]
-    return [float(code.replace(",", ".")) for code in numbers]
+    return {"long": long or hints.long, "labels": hints.labels, "missing": hints.codes} | chosen

@@ -24,6 +24,7 @@ _NUMBER = re.compile("|".join([*NUMBER_WITH.values(), r"^[+-]?[Ii]nf(?:inity)?$"
 
 FORMULA = r"^(=.|[-+@].*[(|!])"
 """Text that a spreadsheet would run on opening a CSV file."""
+ESCAPED_FORMULA = f"^'{FORMULA[1:]}"
 
 
 def is_number(cell: str) -> bool:

@@ -16,6 +16,7 @@ from steadyrank.files.spelling import FORMULA
 from steadyrank.memory import require_memory
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
+_SHEET_TIMES = {pl.Date: "yyyy-mm-dd", pl.Time: "hh:mm:ss", pl.Datetime: "yyyy-mm-dd hh:mm:ss"}
 _BYTES_A_CELL = 300
 _DATETIME = "%Y-%m-%d %H:%M:%S%.f"
 
@@ -84,14 +85,10 @@ def _write_workbook(frame: pl.DataFrame, file: IO[bytes], header: bool) -> None:
     # A workbook's numbers are doubles, and its times have no zone.
     long_ids = [column.name for column in frame.select(cs.integer()) if (column.abs() >= 10**15).any()]
     frame = frame.cast({cs.by_name(long_ids) | cs.datetime(time_zone="*"): pl.String}).fill_nan(None)
-    options = {"in_memory": True}
-    with xlsxwriter.Workbook(file, options) as book:
+    with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
         sheet = book.add_worksheet()
         sheet.add_write_handler(str, type(sheet).write_string)  # never a formula or a link
-        pictures = {pl.Date: "yyyy-mm-dd", pl.Time: "hh:mm:ss", pl.Datetime: "yyyy-mm-dd hh:mm:ss"}
-        styles: dict = {
-            dtype: book.add_format({"num_format": picture}) for dtype, picture in pictures.items()
-        }
+        styles: dict = {dtype: book.add_format({"num_format": code}) for dtype, code in _SHEET_TIMES.items()}
         column_styles = [styles.get(dtype.base_type()) for dtype in frame.dtypes]
         for place, style in enumerate(column_styles):
             if style:
