@@ -1,6 +1,7 @@
 """The list of commands, and what becomes of errors, warnings and Ctrl-C."""
 
 import io
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,21 +11,10 @@ from typing import Annotated
 
 import typer
 
-from steadyrank.cli.options import in_flags
 from steadyrank.cli.output import say
 
-# Each is the function of that name in the module of that name.
-COMMANDS: list[str] = [
-    # one name a line, in the order of the help page
-    "demo",
-    "fit",
-    "predict",
-    "recommend",
-    "solve",
-    "decompose",
-    "video",
-    "reproduce",
-]
+# In the order of the help page. Each is the function of that name in the module of that name.
+COMMANDS = ("demo", "fit", "predict", "recommend", "solve", "decompose", "video", "reproduce")
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -48,7 +38,7 @@ def _root(
     """
 
 
-def build_app() -> typer.Typer:
+def _build_app() -> typer.Typer:
     settings = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
     app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings=settings)
     app.callback()(_root)
@@ -60,11 +50,11 @@ def build_app() -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code: 0 done, 1 failed, 2 bad usage or input, 130 interrupted."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    command = typer.main.get_command(build_app())
+    command = typer.main.get_command(_build_app())
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: say("warning", in_flags(message))
+        warnings.showwarning = lambda message, *_, **__: say("warning", _in_flags(message))
         try:
             return command.main(arguments, "steadyrank", standalone_mode=False) or 0
         except KeyboardInterrupt:
@@ -77,8 +67,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
             say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
             return BAD_INPUT if isinstance(error, FileNotFoundError | IsADirectoryError) else FAILED
         except (ValueError, TypeError) as error:
-            say("error", in_flags(error))
+            say("error", _in_flags(error))
             return BAD_INPUT
         except (MemoryError, ImportError) as error:
             say("error", str(error) or "out of memory")
             return FAILED
+
+
+def _in_flags(message: object) -> str:
+    """A message from the library, with the arguments that it names spelled as on the command line."""
+    text = str(message).replace("long=True", "--long").replace("long=False", "--wide")
+    text = text.replace(
+        "pass include_seen=True, or fold_in the rows that you want", "give --include-seen or --new"
+    )
+    text = text.replace("header=False", "--no-header").replace("header=True", "--header")
+    text = re.sub(r"(?<= )(label|column)s=", r"\1=", text)
+    text = text.replace("list the other columns in log=", "list this column in linear=")
+    names = "label|column|linear|missing|part|decimal|encoding|method|kind|index"
+    return re.sub(rf"(?<= )({names})=(\S?)", lambda found: f"--{found[1]} {found[2]}".rstrip(), text)

@@ -28,9 +28,6 @@ Scheduler = Annotated[
     ),
 ]
 Workers = Annotated[int | None, Option(metavar="N", min=1, help="Work on a local cluster of N processes.")]
-Checkpoint = Annotated[
-    Path | None, Option(metavar="FILE", help="Save the run here as it goes; the same command resumes it.")
-]
 
 
 @contextmanager
@@ -44,7 +41,7 @@ def opened(
         raise ValueError("give --scheduler or --workers, not both")
     triples = open_triples(file, **read.keywords)
     if triples is None and (scheduler or workers or file.is_dir()):
-        file.stat()
+        file.stat()  # a missing file has its own error
         raise ValueError("a directory or a cluster needs Parquet triples, and --long")
     if triples is None:
         source = read(file)

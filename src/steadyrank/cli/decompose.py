@@ -1,25 +1,15 @@
 """steadyrank decompose"""
 
 from contextlib import ExitStack
+from inspect import Parameter, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from steadyrank.cli.cluster import Checkpoint, Scheduler, Workers, opened, write_partitions
-from steadyrank.cli.exact import (
-    FACTOR_FILES,
-    Device,
-    High,
-    Low,
-    MaxIter,
-    Tol,
-    check_device,
-    id_column,
-    summarise,
-    write_factors,
-)
-from steadyrank.cli.options import File, Json, Out, Reader, with_reader
+from steadyrank.cli.cluster import Scheduler, Workers, opened, write_partitions
+from steadyrank.cli.exact import FACTOR_FILES, High, Low, MaxIter, Tol, id_column, summarise, write_factors
+from steadyrank.cli.options import Checkpoint, Device, File, Json, Out, Reader, check_device, with_reader
 from steadyrank.cli.output import output_paths, progress_bar, show
 from steadyrank.cli.trust import FullCheck, verdict
 from steadyrank.progress import Step
@@ -29,14 +19,14 @@ if TYPE_CHECKING:
     from steadyrank.files import Source
     from steadyrank.tables import Table
 
-Model = Literal["pcp", "stable-pcp", "sqrt-pcp", "outlier-pursuit", "low-rank-plus-sparse"]
+Formulation = Literal["pcp", "stable-pcp", "sqrt-pcp", "outlier-pursuit", "low-rank-plus-sparse"]
 
 
 @with_reader
 def decompose(
     read: Reader,
     file: File,
-    model: Annotated[Model, Option(help="The formulation.")] = "pcp",
+    model: Annotated[Formulation, Option(help="The formulation.")] = "pcp",
     sparse_penalty: Annotated[
         float | None, Option(metavar="X", help="The weight of the sparse part.")
     ] = None,
@@ -81,7 +71,8 @@ def decompose(
     """
     import steadyrank as sr
 
-    if full_check and (scheduler or workers):
+    on_cluster = bool(scheduler or workers)
+    if full_check and on_cluster:
         raise ValueError("--full-check works in one process, without --scheduler or --workers")
     function = getattr(sr, model.replace("-", "_"))
     settings = _settings(
@@ -95,7 +86,7 @@ def decompose(
         sparse_bound=sparse_bound,
         sparsity=sparsity,
     )
-    check_device(device, bool(scheduler or workers))
+    check_device(device, on_cluster)
     with progress_bar() as progress, ExitStack() as stack:
         progress(Step(f"reading {file.name}", 0))
         source, table = stack.enter_context(opened(read, file, scheduler, workers))
@@ -113,11 +104,11 @@ def decompose(
             device=device,
         )
         outliers = solution.sparse()
-        if scheduler or workers:
+        if on_cluster:
             outliers = outliers.persist()
-        count = len(outliers) if scheduler or workers else int((outliers != 0).sum())
+        count = len(outliers) if on_cluster else int((outliers != 0).sum())
         summary = summarise(solution, table) | {"outliers": count}
-        if not (scheduler or workers):
+        if not on_cluster:
             summary |= verdict(
                 solution, source, table, sparse_penalty if model == "pcp" else None, full_check
             )
@@ -131,8 +122,6 @@ def decompose(
 
 def _settings(model: str, function: Any, **options: Any) -> dict[str, Any]:
     """The options that were given, checked against what the model's function takes and needs."""
-    from inspect import Parameter, signature
-
     parameters = signature(function).parameters
     for name, value in options.items():
         flag = f"--{name.replace('_', '-')}"

@@ -17,23 +17,11 @@ Tol = Annotated[float, Option(metavar="X", help="Stop at this certified relative
 MaxIter = Annotated[int | None, Option(metavar="N", help="Stop after this many iterations, with a warning.")]
 Low = Annotated[float | None, Option(metavar="X", help="No cell of the low-rank matrix goes below this.")]
 High = Annotated[float | None, Option(metavar="X", help="No cell of the low-rank matrix goes above this.")]
-Device = Annotated[
-    str | None, Option(metavar="NAME", help="Work on a GPU through PyTorch: cuda or cuda:N (extra gpu).")
-]
 
 FACTOR_FILES = ("factors.npz", "row_labels.csv", "column_labels.csv")
 
 
-def check_device(device: str | None, on_cluster: bool = False) -> None:
-    """Refuse a device that cannot be used, before the file is read."""
-    from steadyrank.gpu import chosen_device
-
-    if device is not None and on_cluster:
-        raise ValueError("--device works in one process, without --scheduler or --workers")
-    chosen_device(device, None)
-
-
-def summarise(solution: "Solution", table: "Table | None" = None) -> dict[str, Any]:
+def summarise(solution: "Solution", table: "Table") -> dict[str, Any]:
     summary = {
         "shape": solution.shape,
         "objective": solution.objective,
@@ -43,7 +31,7 @@ def summarise(solution: "Solution", table: "Table | None" = None) -> dict[str, A
         "iterations": solution.n_iter,
         "seconds": round(solution.history[-1].seconds, 3),
     }
-    if table is not None and table.layout.left_out and not table.layout.long:
+    if table.layout.left_out and not table.layout.long:
         summary["columns_left_out"] = list(table.layout.left_out)
     return summary
 

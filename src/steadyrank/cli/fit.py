@@ -6,9 +6,20 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from steadyrank.cli.cluster import Checkpoint, Scheduler, Workers, is_large_log, opened
-from steadyrank.cli.exact import Device, check_device
-from steadyrank.cli.options import File, Format, Json, Out, Reader, ReplaceOutliers, TableFormat, with_reader
+from steadyrank.cli.cluster import Scheduler, Workers, is_large_log, opened
+from steadyrank.cli.options import (
+    Checkpoint,
+    Device,
+    File,
+    Format,
+    Json,
+    Out,
+    Reader,
+    ReplaceOutliers,
+    TableFormat,
+    check_device,
+    with_reader,
+)
 from steadyrank.cli.output import output_paths, progress_bar, show
 from steadyrank.progress import Step
 

@@ -1,6 +1,5 @@
 """Arguments and options that mean the same in every command."""
 
-import re
 from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
@@ -61,8 +60,23 @@ New = Annotated[
     Path | None,
     Option("--new", metavar="FILE", help="Serve the new rows or users in this file, without refitting."),
 ]
+Checkpoint = Annotated[
+    Path | None, Option(metavar="FILE", help="Save the run here as it goes; the same command resumes it.")
+]
+Device = Annotated[
+    str | None, Option(metavar="NAME", help="Work on a GPU through PyTorch: cuda or cuda:N (extra gpu).")
+]
 Reader = partial[Any]
 """`steadyrank.files.read` with the user's options filled in."""
+
+
+def check_device(device: str | None, on_cluster: bool) -> None:
+    """Refuse a device that cannot be used, before the file is read."""
+    from steadyrank.gpu import chosen_device
+
+    if device is not None and on_cluster:
+        raise ValueError("--device works in one process, without --scheduler or --workers")
+    chosen_device(device, None)
 
 
 def with_reader(command: Callable[..., None]) -> Callable[..., None]:
@@ -104,16 +118,3 @@ def _reader(
         decimal=decimal,
         encoding=encoding,
     )
-
-
-def in_flags(message: object) -> str:
-    """A message from the library, with the arguments that it names spelled as on the command line."""
-    text = str(message).replace("long=True", "--long").replace("long=False", "--wide")
-    text = text.replace(
-        "pass include_seen=True, or fold_in the rows that you want", "give --include-seen or --new"
-    )
-    text = text.replace("header=False", "--no-header").replace("header=True", "--header")
-    text = re.sub(r"(?<= )(label|column)s=", r"\1=", text)
-    text = text.replace("list the other columns in log=", "list this column in linear=")
-    names = "label|column|linear|missing|part|decimal|encoding|method|kind|index"
-    return re.sub(rf"(?<= )({names})=(\S?)", lambda found: f"--{found[1]} {found[2]}".rstrip(), text)

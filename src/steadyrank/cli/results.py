@@ -51,7 +51,7 @@ def write(model: Model, paths: Mapping[str, Path], header: bool, replace_outlier
             write_table(filled, completed, header=header)
     for table, path in paths.items():
         write_table(makers[table](), path)
-    return [completed] * bool(completes) + list(paths.values())
+    return [completed, *paths.values()] if completes else list(paths.values())
 
 
 def written(files: list[Path]) -> str:

@@ -80,7 +80,6 @@ def deliver(
     elif as_json:
         show(summary | {name: table.to_dicts()}, as_json)
     else:
-        write_csv(
-            table, text := io.BytesIO()
-        )  # Python knows a closed pipe from an error, and Polars does not
+        # Python knows a closed pipe from an error, and Polars does not.
+        write_csv(table, text := io.BytesIO())
         sys.stdout.buffer.write(text.getbuffer())

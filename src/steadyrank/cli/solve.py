@@ -5,19 +5,9 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from steadyrank.cli.cluster import Checkpoint, Scheduler, Workers, opened
-from steadyrank.cli.exact import (
-    FACTOR_FILES,
-    Device,
-    High,
-    Low,
-    MaxIter,
-    Tol,
-    check_device,
-    summarise,
-    write_factors,
-)
-from steadyrank.cli.options import File, Json, Out, Reader, with_reader
+from steadyrank.cli.cluster import Scheduler, Workers, opened
+from steadyrank.cli.exact import FACTOR_FILES, High, Low, MaxIter, Tol, summarise, write_factors
+from steadyrank.cli.options import Checkpoint, Device, File, Json, Out, Reader, check_device, with_reader
 from steadyrank.cli.output import output_paths, progress_bar, show
 from steadyrank.progress import Step
 
@@ -80,10 +70,8 @@ def solve(
         raise ValueError(f"--holdout must be a share between 0 and 1, not {holdout}")
     if holdout is not None and (scheduler or workers):
         raise ValueError("--holdout does not work on a cluster; keep the test lines in a file of their own")
-    make_loss = {"huber": sr.Huber, "absolute": sr.Absolute, "quantile": sr.Quantile, "squared": sr.Squared}[
-        loss
-    ]
-    chosen_loss = make_loss(*(value for value in (kappa, level) if value is not None))
+    losses = {"huber": sr.Huber, "absolute": sr.Absolute, "quantile": sr.Quantile, "squared": sr.Squared}
+    chosen_loss = losses[loss](*(value for value in (kappa, level) if value is not None))
 
     check_device(device, bool(scheduler or workers))
     with progress_bar() as progress, ExitStack() as stack:
