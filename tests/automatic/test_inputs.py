@@ -81,6 +81,8 @@ def test_changing_the_data_later_does_not_reach_the_model(planted):
         (np.ones((2, 2)), {"missing": 1}, ValueError, "no observed value"),
         (np.ones(3), {}, ValueError, "2-D"),
         (np.eye(2), {"bounds": (2, 1)}, ValueError, "bounds must have low <= high"),
+        (np.eye(2), {"bounds": (np.inf, None)}, ValueError, "bounds must have low <= high"),
+        (np.eye(2), {"bounds": ("low", 5)}, ValueError, "bounds must be"),
         (np.eye(2), {"bounds": 3}, ValueError, "bounds must be"),
         (np.eye(2), {"rank": 3}, ValueError, "rank must"),
         (np.eye(2), {"method": "svd"}, ValueError, "method must"),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.arguments import require_bounds
 from steadyrank.matrices import Matrix
 from steadyrank.observations import Observations
 from steadyrank.tables.labels import UNSEEN
@@ -55,7 +56,8 @@ class Scale:
             team = current_team()
             smallest, zeros = team.gather(smallest).min(axis=0), team.total(zeros.astype(int)) > 0
         smallest[np.isinf(smallest)] = 1.0
-        return cls(logged, np.where(zeros, smallest, 0), np.where(zeros, 0, smallest / 2), *_checked(bounds))
+        low, high = require_bounds(bounds) or (-np.inf, np.inf)
+        return cls(logged, np.where(zeros, smallest, 0), np.where(zeros, 0, smallest / 2), low, high)
 
     def with_signs(self, seen: Observations) -> "Scale":
         """For a table, given on the modelled scale: a column keeps the one sign of its many observations."""
@@ -113,17 +115,3 @@ def rating_range(values: NDArray) -> tuple[float, float] | None:
     if 1 < len(levels) <= _MOST_LEVELS and counts.min() >= 20 and np.allclose(steps, steps[0]):
         return float(levels[0]), float(levels[-1])
     return None
-
-
-def _checked(bounds: Bounds | None) -> tuple[float, float]:
-    if bounds is None:
-        return -np.inf, np.inf
-    if not hasattr(bounds, "__len__") or len(bounds) != 2:
-        raise ValueError(f"bounds must be (low, high), where either may be None; it is {bounds!r}")
-    low, high = (
-        -np.inf if bounds[0] is None else float(bounds[0]),
-        np.inf if bounds[1] is None else float(bounds[1]),
-    )
-    if not low <= high:
-        raise ValueError(f"bounds must have low <= high, not {bounds!r}")
-    return low, high
