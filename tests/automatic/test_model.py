@@ -136,8 +136,9 @@ def test_recommendations_are_the_best_unseen_columns(ratings, monkeypatch):
 def test_a_new_user_gets_their_own_camp(convert, ratings):
     model = sr.fit(convert(ratings), long=True)
     new = pd.DataFrame({"user": "new", "film": [999, *range(100, 108)], "stars": [3] + [2, 4] * 4})
-    with pytest.warns(UserWarning, match="1 of 9 new lines are not used.*999"):
+    with pytest.warns(UserWarning, match="1 of 9 new lines are not used.*999") as caught:
         folded = model.fold_in(convert(new))
+    assert caught.pop(UserWarning).filename == __file__
     films = nw.from_native(folded.recommend("new", 10))["col"].to_numpy()
     assert (films % 2 == 1).all()
     assert films.min() >= 108

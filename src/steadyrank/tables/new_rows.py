@@ -72,6 +72,6 @@ def _on_known_columns(table: Table, frame: Any, known: Labels) -> Table:
     warnings.warn(
         f"{len(cols) - len(lines):,} of {len(cols):,} new lines are not used: the model does not know "
         f"their column, such as {table.cols.name((positions == UNSEEN).argmax())!r}",
-        stacklevel=5,
+        stacklevel=6,
     )
     return replace(table, matrix=matrix, cols=known, frame=frame, lines=lines)
