@@ -51,8 +51,8 @@ class Review:
             squares = np.minimum(np.abs(scores, dtype=np.float64), 1e100) ** 2 / _SOFT_CAP
             for axis, lines in enumerate((seen.rows, seen.cols)):
                 sizes = _SOFT_CAP * np.log1p(squares * noise[axis][lines])
-                sums[axis] += np.bincount(lines, sizes, estimate.shape[axis])
-                counts[axis] += np.bincount(lines, minlength=estimate.shape[axis])
+                np.add.at(sums[axis], lines, sizes)  # bincount would walk all rows for each block
+                np.add.at(counts[axis], lines, 1.0)
         parts = [np.concatenate(part) for part in zip(*found, strict=True)]
         order = np.argsort(-np.abs(parts[-1]), kind="stable")
         flagged = Flagged(*(part[order] for part in parts))

@@ -69,14 +69,11 @@ def row_rarity(estimate: Estimate, matrix: Matrix, col_counts: NDArray) -> NDArr
     if estimate.kind == "table":
         return None
     rarity = np.log((col_counts.max() + 1) / (col_counts + 1))
-    height = estimate.shape[0]
-    sums, counts = (
-        np.full(height, PRIOR_CELLS * np.average(rarity, weights=col_counts)),
-        np.full(height, PRIOR_CELLS),
-    )
+    counts = np.full(estimate.shape[0], PRIOR_CELLS)
+    sums = counts * np.average(rarity, weights=col_counts)
     for seen, _ in observed_blocks(matrix):
-        sums += np.bincount(seen.rows, rarity[seen.cols], height)
-        counts += np.bincount(seen.rows, minlength=height)
+        np.add.at(sums, seen.rows, rarity[seen.cols])
+        np.add.at(counts, seen.rows, 1.0)
     return sums / counts
 
 
