@@ -100,12 +100,15 @@ class Labels:
         distinct, codes = encode(self.values if self.names is None else self.names)
         return np.flatnonzero(np.bincount(codes, minlength=len(distinct))[codes] > 1)
 
+    @cached_property
+    def _by_text(self) -> dict[str, Any]:
+        return {str(label): label for label in self._positions}
+
     def _refuse_other_type(self, unseen: NDArray, what: str) -> None:
-        known = {str(label): label for label in self._positions} if len(unseen) else {}
         for label in unseen.tolist():
             text = str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
-            if text in known:
-                twin = known[text]
+            if text in self._by_text:
+                twin = self._by_text[text]
                 raise ValueError(
                     f"{what} holds {label!r} ({type(label).__name__}), which is unknown, but {twin!r} "
                     f"({type(twin).__name__}) is known; pass labels of the type that was fitted"
