@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from steadyrank.automatic.review import FALSE_ALARM
-from steadyrank.theory import trust
 
 if TYPE_CHECKING:
     from steadyrank.automatic.model import Model
@@ -26,7 +25,7 @@ class Search:
     objective: float
     gap: float
     converged: bool
-    work: float  # solver iterations times rank, over the search and the last fit
+    work: float  # solver iterations times rank, over the search and the last fit; part of the file format
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,9 +49,8 @@ class Summary:
     signed: list[Any]  # columns whose estimates keep the sign of their observations
     empty_columns: list[Any]
     search: Search | None
-    trust: (
-        str | None
-    )  # the level and the words of a quick `theory.trust`; None after `fold_in` or on a cluster
+    # The level and the words of a quick `theory.trust`; None after `fold_in` or on a cluster.
+    trust: str | None
     verdict: str | None
 
     def to_dict(self) -> dict[str, Any]:
@@ -108,6 +106,8 @@ class Summary:
 
 
 def summarise(model: "Model") -> Summary:
+    from steadyrank.theory import trust
+
     layout, name = model.table.layout, model.table.cols.name
     trusted = None if model.fitted_rows or model.row_facts else trust(model, quick=True)
     return Summary(

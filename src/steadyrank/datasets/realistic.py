@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.signal import lfilter
 
 from steadyrank.datasets.planted import Seed, entries, require_shares
 
@@ -71,6 +70,8 @@ def make_sensors(hours: int = 1000, *, gaps: float = 0.05, spikes: float = 0.005
 
     A share `gaps` of the readings is replaced by -200, and a share `spikes` is far too high.
     """
+    from scipy.signal import lfilter
+
     require_shares(gaps=gaps, spikes=spikes)
     rng = np.random.default_rng(seed)
     day = 2 * np.pi * np.arange(hours) / 24
