@@ -32,9 +32,13 @@ def observed_blocks(matrix: Matrix) -> Iterator[tuple[Observations, NDArray]]:
 def observed_counts(matrix: Matrix) -> tuple[NDArray, NDArray]:
     """The number of observations in each row and in each column."""
     if isinstance(matrix, Observations):
-        seen = as_observations(matrix)
-        return np.bincount(seen.rows, minlength=seen.shape[0]), np.bincount(
-            seen.cols, minlength=seen.shape[1]
-        )
+        seen, (height, width) = as_observations(matrix), matrix.shape
+        return np.bincount(seen.rows, minlength=height), np.bincount(seen.cols, minlength=width)
     present = ~np.isnan(matrix)
     return np.count_nonzero(present, axis=1), np.count_nonzero(present, axis=0)
+
+
+def by_column(values: NDArray, cols: NDArray, width: int) -> list[NDArray]:
+    """The `values` that lie in each of `width` columns."""
+    ends = np.bincount(cols, minlength=width).cumsum()
+    return np.split(values[np.argsort(cols, kind="stable")], ends[:-1])

@@ -1,11 +1,13 @@
 """The exact decompositions as models, which can place and score new rows."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.automatic.blocks import by_column, observed_counts
 from steadyrank.automatic.components import Subspace
 from steadyrank.automatic.model import Model
 from steadyrank.automatic.scale import Scale
@@ -14,10 +16,11 @@ from steadyrank.exact import pursuit
 from steadyrank.exact.solution import Solution
 from steadyrank.matrices import Matrix, as_observations
 from steadyrank.observations import Observations
-from steadyrank.tables.table import Table, read_table
+from steadyrank.tables.table import read_table
 
 EXACT = ("pcp", "stable_pcp", "sqrt_pcp", "outlier_pursuit")
 _DOF = 4.0
+_SAMPLE_CELLS = 100_000
 # Exact recovery leaves no residual to take a noise level from. This share of the signal stands in for it.
 _LEAST_NOISE = 1e-3
 
@@ -28,42 +31,64 @@ def decompose(matrix: Matrix, formulation: str, **options: Any) -> tuple[Model, 
     The last result marks the ordinary rows: those with data, less the outliers of Outlier Pursuit.
     """
     table = read_table(matrix)
-    seen = as_observations(table.matrix)
-    medians = _medians(seen)
-    centred = Observations(seen.rows, seen.cols, seen.values - medians[seen.cols], seen.shape)
-    data = centred if isinstance(matrix, Observations) else matrix - medians
+    medians, centred = _centred(table.matrix)
     axis = {"axis": "rows"} if formulation == "outlier_pursuit" else {}
-    solution = getattr(pursuit, formulation)(data, **options, **axis, progress=False)
-    ordinary = np.bincount(seen.rows, minlength=seen.shape[0]) > 0
+    solution = getattr(pursuit, formulation)(centred, **options, **axis, progress=False)
+    row_counts, col_counts = observed_counts(centred)
+    ordinary = row_counts > 0
     if axis:
         clean = ordinary & (np.ravel(abs(solution.sparse()).sum(axis=1)) == 0)
         ordinary = clean if 2 * clean.sum() > ordinary.sum() else ordinary
-    return _model(table, centred, medians, solution, ordinary), solution, ordinary
+    estimate = _estimate(solution, medians, _sample(centred), ordinary)
+    model = Model(
+        table=table,
+        estimate=estimate,
+        scale=Scale.of(table, False, None),
+        subspace=Subspace.of(estimate, ordinary, col_counts > 0),
+        col_counts=col_counts,
+        missing=[],
+        absent="missing",
+    )
+    return model, solution, ordinary
 
 
-def _medians(seen: Observations) -> NDArray:
-    """Of each column; 0 for an empty one."""
-    ends = np.bincount(seen.cols, minlength=seen.shape[1]).cumsum()
-    columns = np.split(seen.values[np.argsort(seen.cols, kind="stable")], ends[:-1])
-    return np.array([np.median(column) if len(column) else 0 for column in columns], seen.values.dtype)
+def _centred(matrix: Matrix) -> tuple[NDArray, Matrix]:
+    """Each column's median, 0 for an empty one, and the matrix less those."""
+
+    def medians_of(columns: Iterable[NDArray], dtype: np.dtype) -> NDArray:
+        return np.array([np.median(column) if len(column) else 0 for column in columns], dtype)
+
+    if not isinstance(matrix, Observations):
+        medians = medians_of((column[~np.isnan(column)] for column in matrix.T), matrix.dtype)
+        return medians, matrix - medians
+    seen = as_observations(matrix)
+    medians = medians_of(by_column(seen.values, seen.cols, seen.shape[1]), seen.values.dtype)
+    return medians, Observations(seen.rows, seen.cols, seen.values - medians[seen.cols], seen.shape)
 
 
-def _model(
-    table: Table, centred: Observations, medians: NDArray, solution: Solution, ordinary: NDArray
-) -> Model:
-    """The `ordinary` rows give the centre, the components, and the prior for new rows."""
-    height, width = centred.shape
+def _sample(matrix: Matrix) -> Observations:
+    def drawn(count: int) -> NDArray:
+        return np.random.default_rng(0).integers(count, size=min(count, _SAMPLE_CELLS))
+
+    if isinstance(matrix, Observations):
+        return matrix.take(drawn(len(matrix)))
+    places, (height, width) = np.flatnonzero(~np.isnan(matrix)), matrix.shape
+    rows, cols = np.divmod(places[drawn(len(places))], width)
+    return Observations(rows, cols, matrix[rows, cols], (height, width))
+
+
+def _estimate(solution: Solution, medians: NDArray, sample: Observations, ordinary: NDArray) -> Estimate:
+    """The `ordinary` rows give the centre and the prior for new rows; the `sample`, the unit and noise."""
+    height, width = sample.shape
     factors = (solution.U * solution.s).astype(np.float64)
     centre = factors[ordinary].mean(axis=0)
     factors -= centre
     # Medians lie off the subspace, which costs the solution a direction that centring frees again.
     _, sizes, turn = np.linalg.svd(factors[ordinary], full_matrices=False)
     turn = turn[sizes > _LEAST_NOISE * sizes.max(initial=0)]
-    sample = centred.take(np.random.default_rng(0).integers(len(centred), size=min(len(centred), 100_000)))
     misses = np.abs(sample.values - solution.predict(sample.rows, sample.cols))
     spread = np.abs(sample.values[sample.values != 0])
     unit = float(np.median(spread)) if len(spread) else 1.0
-    col_counts = np.bincount(centred.cols, minlength=width)
     estimate = Estimate(
         kind="table",
         row_factors=factors[ordinary] @ turn.T / unit,
@@ -75,19 +100,10 @@ def _model(
         dof=_DOF,
     )
     # The prior stays that of the ordinary rows.
-    estimate = replace(
+    return replace(
         estimate,
         row_factors=factors @ turn.T / unit,
         row_offsets=np.zeros(height),
         row_noise=np.empty(0),
         row_counts=np.empty(0),
-    )
-    return Model(
-        table=table,
-        estimate=estimate,
-        scale=Scale.of(table, False, None),
-        subspace=Subspace.of(estimate, ordinary, col_counts > 0),
-        col_counts=col_counts,
-        missing=[],
-        absent="missing",
     )

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from steadyrank.automatic.components import Subspace
 from steadyrank.automatic.fit import fit
+from steadyrank.automatic.folding import solve_new_rows
 from steadyrank.automatic.model import Model
 from steadyrank.automatic.review import FALSE_ALARM
 from steadyrank.estimators.base import RowTransformer, value_type
@@ -89,12 +90,11 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, RowTransformer):
         """`fit(X).transform(X)`."""
         self._fit(matrix := self._read(X, fitting=True))
         # The automatic fit ends by solving each row as a new one.
-        return self._coordinates(self.model_ if self.formulation == "auto" else self.model_.fold_in(matrix))
+        return self._coordinates(None if self.formulation == "auto" else matrix)
 
     def transform(self, X: Any) -> NDArray:
         """The coordinates of each row, solved by itself from the cells it has, resisting its outliers."""
-        matrix = self._read(X, fitting=False)
-        return self._coordinates(self.model_.fold_in(matrix))
+        return self._coordinates(self._read(X, fitting=False))
 
     def inverse_transform(self, X: Any) -> NDArray:
         """The rows that have these coordinates: `X @ components_ + mean_`."""
@@ -171,9 +171,14 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, RowTransformer):
         axes *= np.sign(axes[np.arange(count), np.abs(axes).argmax(axis=1)])[:, None]
         return mean, axes, sizes**2 / scale, float(np.vdot(values, values)) / scale
 
-    def _coordinates(self, model: Model) -> NDArray:
+    def _coordinates(self, new_rows: Matrix | None) -> NDArray:
+        """Of `new_rows`, or of the fitted rows."""
+        model = self.model_
         if self.n_components_ <= model.rank:
-            found = self._subspace.coordinates(model.estimate.row_factors)[:, : self.n_components_]
+            # Not `fold_in`, which also judges the new cells, and once the fitted ones.
+            estimate = model.estimate if new_rows is None else solve_new_rows(model, new_rows)[1]
+            found = self._subspace.coordinates(estimate.row_factors)[:, : self.n_components_]
         else:
-            found = (completed(model, FALSE_ALARM) - self.mean_) @ self.components_.T
-        return found.astype(value_type(model.table.matrix))
+            cleaned = completed(model if new_rows is None else model.fold_in(new_rows), FALSE_ALARM)
+            found = (cleaned - self.mean_) @ self.components_.T
+        return found.astype(value_type(model.table.matrix if new_rows is None else new_rows))

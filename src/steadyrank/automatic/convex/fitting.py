@@ -32,7 +32,7 @@ def fit_convex(
     rank: int | None,
     seed: int,
     report: Reporter,
-    device: Device = None,
+    device: Device,
 ) -> tuple[Estimate, Search]:
     """Ratings are solved in the data's unit and tables in column units; kappa and the penalty go by those."""
     loss, penalty = _checked_loss(loss), None if penalty is None else require_positive(penalty, "penalty")

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from steadyrank.automatic.blocks import by_column
 from steadyrank.automatic.convex.offsets import deviation
 from steadyrank.estimate import Kind
 
@@ -22,12 +23,10 @@ def describe_noise(
     residuals = residuals / unit
     scales = np.full(len(floors), pooled := deviation(residuals, LEAST_DEVIATION))
     if kind == "table":
-        counts, order = np.bincount(cols, minlength=len(floors)), np.argsort(cols, kind="stable")
-        for col, own in enumerate(np.split(residuals[order], np.cumsum(counts)[:-1])):
+        for col, own in enumerate(by_column(residuals, cols, len(floors))):
             if len(own):
-                scales[col] *= (deviation(own, LEAST_DEVIATION) / pooled) ** (
-                    len(own) / (len(own) + _PRIOR_CELLS)
-                )
+                weight = len(own) / (len(own) + _PRIOR_CELLS)
+                scales[col] *= (deviation(own, LEAST_DEVIATION) / pooled) ** weight
     clean = np.abs(residuals) <= _GROSS * np.maximum(scales, np.sqrt(floors))[cols]
     if not clean.any():
         return {"col_noise": scales**2}

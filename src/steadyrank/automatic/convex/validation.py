@@ -63,7 +63,7 @@ class Folds:
         floors: NDArray,
         least: float,
         seed: int,
-        device: Device = None,
+        device: Device,
     ) -> None:
         size = int(np.clip(_HELD_SHARE * len(cells), 1, _MOST_HELD))
         count = min(-(-_WANTED_HELD // size), _MOST_FOLDS, len(cells))
