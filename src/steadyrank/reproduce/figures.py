@@ -1,6 +1,6 @@
 """The paper's figures and ours. Each has the printed penalty above, and half of it below."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
 from typing import Any
@@ -26,8 +26,8 @@ _ERROR = "mean squared error of a cell"
 
 
 def _compare(errors: pl.DataFrame, model: str, estimators: Sequence[str]) -> Figure:
-    figure, grid = _grid(NOISES)
-    for axes, penalty, noise, rows in _with_rows(grid, errors.filter(model=model, p=SIZES[-1])):
+    figure, grid = _grid(NOISES, errors.filter(model=model, p=SIZES[-1]))
+    for axes, penalty, noise, rows in grid:
         rows = rows.filter(noise=noise)
         for estimator in estimators:
             _curve(axes, rows.filter(estimator=estimator), *_STYLES[estimator])
@@ -39,10 +39,8 @@ def _compare(errors: pl.DataFrame, model: str, estimators: Sequence[str]) -> Fig
 
 
 def _sizes(errors: pl.DataFrame) -> Figure:
-    figure, grid = _grid((False, True))
-    for axes, penalty, rescaled, rows in _with_rows(
-        grid, errors.filter(model="low rank", noise="t3", estimator="huber")
-    ):
+    figure, grid = _grid((False, True), errors.filter(model="low rank", noise="t3", estimator="huber"))
+    for axes, penalty, rescaled, rows in grid:
         for p, (_, colour, marker) in zip(SIZES, _STYLES.values(), strict=False):
             curve = rows.filter(p=p).with_columns(pl.col("n") / (least_sample(p) if rescaled else 1))
             _curve(axes, curve, f"p = q = {p}", colour, marker)
@@ -59,8 +57,8 @@ def _sizes(errors: pl.DataFrame) -> Figure:
 
 
 def _weak_sparsity(errors: pl.DataFrame) -> Figure:
-    figure, grid = _grid(list(WEAK_POWERS))
-    for axes, penalty, model, rows in _with_rows(grid, errors):
+    figure, grid = _grid(list(WEAK_POWERS), errors)
+    for axes, penalty, model, rows in grid:
         rows, r = rows.filter(model=model), WEAK_POWERS[model]
         _curve(axes, rows, *_STYLES["huber"])
         n, last = rows["n"].to_numpy(), rows["error"][-1]
@@ -93,14 +91,15 @@ def phase_transition(recoveries: pl.DataFrame) -> Figure:
     return figure
 
 
-def _grid(columns: Sequence[Any]) -> tuple[Figure, list[tuple[Any, tuple[str, Any]]]]:
+def _grid(
+    columns: Sequence[Any], errors: pl.DataFrame
+) -> tuple[Figure, list[tuple[Any, str, Any, pl.DataFrame]]]:
+    """A panel for each penalty and column: its axes, those two, and the rows of `errors` for the penalty."""
     figure, grid = panels(None, (WIDTH, 6.4), (len(PENALTIES), len(columns)), gap=0.8)
-    return figure, list(zip(grid, product(PENALTIES, columns), strict=True))
-
-
-def _with_rows(grid: list[Any], errors: pl.DataFrame) -> Iterator[tuple[Any, str, Any, pl.DataFrame]]:
-    for axes, (penalty, column) in grid:
-        yield axes, penalty, column, errors.filter(pl.col("penalty").is_in([penalty, "none"]))
+    return figure, [
+        (axes, penalty, column, errors.filter(pl.col("penalty").is_in([penalty, "none"])))
+        for axes, (penalty, column) in zip(grid, product(PENALTIES, columns), strict=True)
+    ]
 
 
 def _curve(axes: Any, rows: pl.DataFrame, label: str, colour: str, marker: str) -> None:
