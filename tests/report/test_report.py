@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from xml.etree import ElementTree
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -77,6 +78,12 @@ def test_a_ratings_report_lists_the_fake_accounts(tmp_path):
 def test_a_saved_model_gives_the_same_file(odd_labels, tmp_path):
     odd_labels.save(tmp_path / "model")
     assert page(sr.load(tmp_path / "model"), tmp_path) == page(odd_labels, tmp_path)
+
+
+def test_the_pictures_stay_inside_whatever_matplotlibrc_says(odd_labels, tmp_path):
+    usual = page(odd_labels, tmp_path)
+    with matplotlib.rc_context({"svg.image_inline": False}):
+        assert page(odd_labels, tmp_path) == usual
 
 
 @pytest.mark.filterwarnings("error")

@@ -21,7 +21,12 @@ from steadyrank.plot.subspace import outlier_map
 from steadyrank.report import listings
 
 # Text stays text, so the browser's fonts draw any script. The salt makes equal models give equal files.
-_STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "steadyrank", "text.usetex": False}
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "steadyrank",
+    "svg.image_inline": True,
+    "text.usetex": False,
+}
 
 
 def write_report(model: Model, path: str | os.PathLike[str], *, title: str = "steadyrank report") -> None:
