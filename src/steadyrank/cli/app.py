@@ -1,5 +1,7 @@
 """The list of commands, and what becomes of errors, warnings and Ctrl-C."""
 
+import atexit
+import gc
 import io
 import re
 import sys
@@ -49,7 +51,11 @@ def _build_app() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code: 0 done, 1 failed, 2 bad usage or input, 130 interrupted."""
-    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # The process is ours. Leaving Numba's and Matplotlib's objects to the system shortens its exit.
+        atexit.register(gc.freeze)
+    arguments = list(arguments) or ["--help"]
     command = typer.main.get_command(_build_app())
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,7 +1,9 @@
 """steadyrank fit"""
 
+import gc
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
@@ -24,6 +26,7 @@ from steadyrank.cli.output import output_paths, progress_bar, show
 from steadyrank.progress import Step
 
 if TYPE_CHECKING:
+    from steadyrank import Model
     from steadyrank.tables import Table
 
 MODEL_FILE, REPORT_FILE = "model.steadyrank", "report.html"
@@ -115,13 +118,22 @@ def fit(
             model.save(model_path)
             paths = {table: out / name for table, name in tables.items()}
             files = [*results.write(model, paths, source.has_header, replace_outliers), model_path]
-        if out is not None and report and not on_cluster:
-            from steadyrank.report import write_report
-
-            progress(Step("drawing the report", 0.5))
-            write_report(model, report_path)
-            files.append(report_path)
+            if report and not on_cluster:
+                progress(Step("drawing the report", 0.5))
+                _write_report(model, report_path)
+                files.append(report_path)
     show(summary.to_dict() | {"files": files}, as_json, f"{summary}\n{results.written(files)}")
+
+
+def _write_report(model: "Model", path: Path) -> None:
+    """Matplotlib makes many objects and little garbage, so the collector would only search in vain."""
+    gc.disable()
+    try:
+        from steadyrank.report import write_report
+
+        write_report(model, path)
+    finally:
+        gc.enable()
 
 
 def _logged_columns(table: "Table", linear: list[str]) -> list[Any]:
