@@ -1,15 +1,12 @@
 """Fraud on MovieLens 100K: how far it moves a film, what it costs, and whether `row_scores` finds it."""
 
-import argparse
-from pathlib import Path
-
 import numpy as np
-from common import movielens
+from common import header, line, movielens, run
 from scipy.stats import rankdata
 
 import steadyrank as sr
 
-USERS, FILMS = 943, 1682
+USERS, FILMS, PUSHED_FILMS = 943, 1682, 3
 PROFILES, FILLERS, POPULAR = 47, 84, 10  # 5% of the users; 5% of the films
 FITS = {
     "auto": {},
@@ -68,31 +65,23 @@ def detection(model):
     return (ranks.mean() - (PROFILES + 1) / 2) / USERS, np.mean(ranks > USERS)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--films", type=int, default=3, help="how many films to push, one at a time")
-    arguments = parser.parse_args()
-    rng = np.random.default_rng(arguments.seed)
-    train, test = movielens(arguments.data, "100k", arguments.seed)
+def attacks(folder, seed):
+    rng = np.random.default_rng(seed)
+    train, test = movielens(folder, "100k", seed)
     counts, means, _ = film_statistics(train)
-    targets = rng.choice(
-        np.flatnonzero((counts >= 20) & (counts <= 100) & (means < 3)), arguments.films, False
-    )
-    print(f"Pushed films: {counts[targets]} ratings, with means {means[targets].round(2)}\n")
+    targets = rng.choice(np.flatnonzero((counts >= 20) & (counts <= 100) & (means < 3)), PUSHED_FILMS, False)
+    print(f"Pushed films: {counts[targets]} ratings, with means {means[targets].round(2)}")
     honest = {name: fitted(train, options) for name, options in FITS.items()}
 
-    print("| Attack | Fit | Shift of the film | Test RMSE | AUC of `row_scores` | Profiles in the top 47 |")
-    print("|---|---|---|---|---|---|")
+    header("Attack", "Fit", "Shift of the film", "Test RMSE", "AUC of `row_scores`", "Profiles in the top 47")
     for name, model in honest.items():
-        print(f"| none | {name} | | {damage(model, model, 0, test)[1]:.3f} | | |", flush=True)
+        line("none", name, "", f"{damage(model, model, 0, test)[1]:.3f}", "", "")
     for value in (5, 50):
         data = overwritten(train, value, rng)
         for name, options in FITS.items():
             model = fitted(data, options)
             shift, error = np.mean([damage(model, honest[name], film, test) for film in targets], axis=0)
-            print(f"| 5% set to {value} | {name} | {shift:+.2f} | {error:.3f} | | |", flush=True)
+            line(f"5% set to {value}", name, f"{shift:+.2f}", f"{error:.3f}", "", "")
     for attack in ("random", "average", "bandwagon", "mimic"):
         attacked = {film: injected(train, attack, film, rng) for film in targets}
         for name, options in FITS.items():
@@ -101,10 +90,8 @@ def main():
                 damage(model, honest[name], film, test) + detection(model) for film, model in models.items()
             ]
             shift, error, area, caught = np.mean(figures, axis=0)
-            print(
-                f"| {attack} | {name} | {shift:+.2f} | {error:.3f} | {area:.2f} | {caught:.0%} |", flush=True
-            )
+            line(attack, name, f"{shift:+.2f}", f"{error:.3f}", f"{area:.2f}", f"{caught:.0%}")
 
 
 if __name__ == "__main__":
-    main()
+    run(__doc__, attacks)

@@ -1,22 +1,16 @@
-"""One machine at the size of the Netflix ratings: time and peak memory, each case in its own process.
+"""One machine at the size of the Netflix ratings: time and peak memory, each case in its own process."""
 
-python benchmarks/scale.py                                # huber at 10 and 100, cmfrec at 10, fit at 100
-python benchmarks/scale.py --case huber --millions 10
-"""
-
-import argparse
-import json
+import multiprocessing
 import resource
-import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from common import cmfrec_to_reach, timed
+from common import cmfrec_to_reach, header, line, run, timed
 
 import steadyrank as sr
 
 SHAPE, COUNT, RANK, NOISE = (480_189, 17_770), 100_000_000, 20, 0.3
-DEFAULT_CASES = [("huber", 10), ("huber", 100), ("cmfrec", 10), ("fit", 100)]
 KAPPA, PIECE = 1.0, 1_000_000
 
 
@@ -106,39 +100,33 @@ def cmfrec(problem, seen):
     return seconds, solution.rank, problem.error(solution.predict), notes
 
 
-CASES = {"huber": huber, "cmfrec": cmfrec, "fit": fit}
-
-
-def measure(case, millions):
+def measure(case, millions, seed):
     small = Planted(200_000)
-    (huber if case == "cmfrec" else CASES[case])(small, small.observations())  # loads the compiled kernels
-    problem = Planted(millions * 1e6)
-    seconds, rank, error, notes = CASES[case](problem, problem.observations())
+    (huber if case is cmfrec else case)(small, small.observations())  # loads the compiled kernels
+    problem = Planted(millions * 1e6, seed)
+    seconds, rank, error, notes = case(problem, problem.observations())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     shape = f"{problem.shape[0]:,} x {problem.shape[1]:,}"
     figures = [f"{seconds:.1f}", f"{seconds / millions:.2f}", f"{peak / 1e9:.2f}", rank, f"{error:.3f}"]
-    return [case, f"{millions:g}", shape, *figures, notes]
+    return [case.__name__, millions, shape, *figures, notes]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--data", help="unused: the problems are generated")
-    parser.add_argument("--case", choices=CASES)
-    parser.add_argument("--millions", type=float, help="of observations")
-    parser.add_argument("--here", action="store_true", help="run one case in this process and print JSON")
-    options = parser.parse_args()
-    if options.here:
-        return print(json.dumps(measure(options.case, options.millions)))
-    cases = {
-        (case, options.millions or size): None for case, size in DEFAULT_CASES if options.case in (None, case)
-    }
-    print("| Case | Millions | Shape | Seconds | Seconds a million | Peak RSS, GB | Rank | RMSE | Notes |")
-    print("|---" * 9 + "|")
-    for case, millions in cases:
-        command = [sys.executable, __file__, "--here", "--case", case, "--millions", str(millions)]
-        cells = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-        print("|", " | ".join(map(str, cells)), "|", flush=True)
+def compare(cases, millions, seed):
+    header(
+        "Case", "Millions", "Shape", "Seconds", "Seconds a million", "Peak RSS, GB", "Rank", "RMSE", "Notes"
+    )
+    for case in cases:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            line(*process.submit(measure, case, millions, seed).result())
+
+
+def ten_million(folder, seed):
+    compare((huber, cmfrec), 10, seed)
+
+
+def hundred_million(folder, seed):
+    compare((huber, fit), 100, seed)
 
 
 if __name__ == "__main__":
-    main()
+    run(__doc__, ten_million, hundred_million)

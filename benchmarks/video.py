@@ -1,19 +1,12 @@
-"""Video separation beside OpenCV's background subtractors.
+"""Video separation beside OpenCV's background subtractors."""
 
-    pip install opencv-python-headless
-    python benchmarks/video.py --data DIR
-
-DIR holds CDnet's highway clip as video/highway/input and video/highway/groundtruth.
-"""
-
-import argparse
 import multiprocessing
 import tempfile
 from pathlib import Path
 
 import av
 import numpy as np
-from common import timed
+from common import header, line, run, timed
 from PIL import Image
 
 from steadyrank.video import separate
@@ -21,6 +14,8 @@ from steadyrank.video import separate
 FIRST_SCORED = 470
 MOVING, UNSCORED = 255, (85, 170)
 REPEATS = 3
+FULL_HD = 300, 1080, 1920  # frames, height and width
+SMALL_CLIPS = (3_000, 240, 320), (15_000, 240, 320)
 
 
 def ours(source):
@@ -72,9 +67,9 @@ def frame_rate(method, source):
     return count / seconds
 
 
-def write_clip(path, count, height, width):
+def write_clip(path, count, height, width, seed):
     """A square that crosses a smooth picture under drifting light."""
-    coarse = np.random.default_rng(0).integers(40, 200, (18, 32, 3), np.uint8)
+    coarse = np.random.default_rng(seed).integers(40, 200, (18, 32, 3), np.uint8)
     picture, side = np.asarray(Image.fromarray(coarse).resize((width, height)), np.float32), height // 6
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 25, {"preset": "veryfast"})
@@ -95,28 +90,24 @@ def peak_megabytes(source):
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--data", type=Path, required=True)
-    highway = parser.parse_args().data / "video/highway"
-    with tempfile.TemporaryDirectory() as folder:
-        large = write_clip(Path(folder, "large.mp4"), 300, 1080, 1920)
-        print("| Method | Highway F-measure | Highway, frames/s | Synthetic 1080p H.264, frames/s |")
-        print("|---|---|---|---|")
+def peers(folder, seed):
+    highway = folder / "video/highway"
+    with tempfile.TemporaryDirectory() as scratch:
+        large = write_clip(Path(scratch, "large.mp4"), *FULL_HD, seed)
+        header("Method", "Highway F-measure", "Highway, frames/s", "Synthetic 1080p H.264, frames/s")
         for name, method in METHODS.items():
             score = f_measure(method(highway / "input"), highway / "groundtruth")
             rate = np.median([frame_rate(method, highway / "input") for _ in range(REPEATS)])
-            print(f"| {name} | {score:.3f} | {rate:,.0f} | {frame_rate(method, large):,.1f} |", flush=True)
+            line(name, f"{score:.3f}", f"{rate:,.0f}", f"{frame_rate(method, large):,.1f}")
 
-        print("\n| Clip | Peak memory of the process, MB |\n|---|---|")
-        clips = {
-            f"320 x 240, {count:,} frames": write_clip(Path(folder, f"{count}.mp4"), count, 240, 320)
-            for count in (3_000, 15_000)
-        }
-        for name, path in {**clips, "1920 x 1080, 300 frames": large}.items():
-            with multiprocessing.get_context("spawn").Pool(1) as pool:
-                print(f"| {name} | {pool.apply(peak_megabytes, [path]):,.0f} |", flush=True)
+
+def memory(folder, seed):
+    header("Clip", "Peak memory of the process, MB")
+    for count, height, width in (*SMALL_CLIPS, FULL_HD):
+        with tempfile.TemporaryDirectory() as scratch, multiprocessing.get_context("spawn").Pool(1) as pool:
+            path = write_clip(Path(scratch, "clip.mp4"), count, height, width, seed)
+            line(f"{width} x {height}, {count:,} frames", f"{pool.apply(peak_megabytes, [path]):,.0f}")
 
 
 if __name__ == "__main__":
-    main()
+    run(__doc__, peers, memory)
