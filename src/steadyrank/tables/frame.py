@@ -103,15 +103,26 @@ class Frame:
 
     def _floats(self, positions: Sequence[int], values: NDArray) -> Any:
         """Columns of the float type that they came in, else of float64."""
-        keys = np.array(_keys(positions))
-        part = nw.from_numpy(values.astype(np.float64, copy=False), keys.tolist(), backend=self.backend)
-        floats = _keys([p for p in positions if p in self.dtypes and self.dtypes[p].is_float()])
+        keys, values = _keys(positions), values.astype(np.float64, copy=False)
+        floats = [
+            position for position in positions if position in self.dtypes and self.dtypes[position].is_float()
+        ]
+        singles = {str(position) for position in floats if self.dtypes[position] != nw.Float64}
+        if self.backend == "pyarrow":  # Narwhals would rebuild the table for each column that it changes
+            import pyarrow as pa
+
+            arrays = [
+                pa.array(column, pa.float32() if key in singles else pa.float64(), mask=np.isnan(column))
+                for key, column in zip(keys, values.T, strict=True)
+            ]
+            return nw.from_native(pa.table(arrays, keys))
+        part = nw.from_numpy(values, keys, backend=self.backend)
         if self.backend == "pandas":
-            dtypes = self.body.to_native().dtypes[floats]
+            dtypes = self.body.to_native().dtypes[_keys(floats)]
             return nw.from_native(part.to_native().astype(dtypes.to_dict())) if floats else part
-        if gapped := keys[np.isnan(values).any(axis=0)].tolist():
+        if gapped := np.array(keys)[np.isnan(values).any(axis=0)].tolist():
             part = part.with_columns(nw.col(gapped).fill_nan(None))
-        return part.with_columns(nw.col(floats).cast(nw.Float32)) if floats else part
+        return part.with_columns(nw.col(sorted(singles)).cast(nw.Float32)) if singles else part
 
 
 def new_frame(backend: Any, columns: dict[str, Any]) -> Any:
