@@ -146,3 +146,20 @@ def test_repeated_column_names_match_only_in_the_fitted_order(planted):
     np.testing.assert_allclose(model.transform(frame), model.transform(planted[1]))
     with pytest.raises(ValueError, match="'gene', but several have that name"):
         model.transform(frame.iloc[:, ::-1])
+
+
+def test_new_lines_keep_their_precision_beside_an_unknown_column(convert, ratings):
+    model = sr.fit(convert(ratings), long=True)
+    new = pd.DataFrame({"user": "new", "film": [999, 100, 101, 102], "stars": [3.1, 2.1, 4.1, np.nan]})
+    with pytest.warns(UserWarning, match="not used"):
+        filled = nw.from_native(model.fold_in(convert(new)).impute())["stars"]
+    assert filled.to_list()[:3] == [3.1, 2.1, 4.1]
+
+
+def test_columns_match_by_name_after_an_array_was_folded_in(convert, planted):
+    frame = pd.DataFrame(planted[1]).add_prefix("s")
+    model = sr.fit(convert(frame))
+    folded, turned = model.fold_in(planted[1][:3]), frame.iloc[:3, ::-1]
+    expected = folded.low_rank()
+    np.testing.assert_allclose(np.asarray(folded.fold_in(convert(turned)).low_rank())[:, ::-1], expected)
+    np.testing.assert_allclose(folded.fold_in(turned.iloc[0]).low_rank().iloc[0, ::-1], expected[0])

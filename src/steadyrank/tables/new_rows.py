@@ -15,7 +15,7 @@ from steadyrank.tables.table import Table, blank_codes, is_frame, own_copy
 
 def read_new_rows(data: Any, like: Table, long: Any, missing: list[float], absent: Absent) -> Table:
     """Frames match columns by name and arrays by position. The rows may be empty."""
-    if like.layout.backend and hasattr(data, "iloc") and data.ndim == 1:  # a pandas row has names too
+    if like.cols.names is not None and hasattr(data, "iloc") and data.ndim == 1:  # a pandas row has names too
         data = data.to_frame().T.infer_objects()
     if is_frame(data):
         table = _from_frame(data, like, like.layout.long if long is None else long)
@@ -48,13 +48,13 @@ def _from_frame(data: Any, like: Table, long: Any) -> Table:
         raise ValueError("new_rows has no rows")
     if long:
         return _on_known_columns(read_long(frame, long), frame, like.cols)
-    if like.layout.backend is None:
+    if like.cols.names is None:
         return read_wide(frame, [], None, None, check_long=False)
     names = like.cols.values.tolist()
     if absent := [name for name in names if name not in frame.positions]:
         raise ValueError(f"new_rows lacks {len(absent)} modelled column(s), such as {absent[0]!r}")
     index = like.layout.index if like.layout.index in frame.positions else None
-    same = not like.layout.long and frame.names == like.frame.names
+    same = like.frame is not None and not like.layout.long and frame.names == like.frame.names
     chosen = like.layout.positions if same else [frame.position(name, "new_rows") for name in names]
     return read_wide(frame, [], chosen, index, check_long=False)
 
