@@ -173,3 +173,12 @@ def test_the_sparse_part_of_a_huber_fit_is_the_residual_past_kappa():
     solution = sr.solve(data, sr.Huber(0.5), 0.003)
     residual = np.nan_to_num(data - solution.low_rank())
     np.testing.assert_allclose(solution.sparse(), residual - residual.clip(-0.5, 0.5), atol=1e-12)
+
+
+@pytest.mark.parametrize("bounds", [None, (0, None)])
+@pytest.mark.parametrize("loss", [sr.Squared(), sr.Huber(0.5)])
+def test_a_penalty_so_small_that_the_optimum_follows_gross_errors(loss, bounds):
+    data = sr.Observations([0, 0, 1, 1], [0, 30, 60, 90], [1.0, 0.01, 1e12, 0.02], (2, 150))
+    solution = sr.solve(data, loss, 1e-2, bounds=bounds)
+    assert solution.converged
+    assert solution.objective == pytest.approx(1e10, rel=2e-3)

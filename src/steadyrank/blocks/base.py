@@ -62,8 +62,8 @@ class Block(ABC):
     prices: NDArray | None = None
     team: Team
     kernels: Any = dense
-    part_size = 1 << 16
     """The fused passes over dense cells."""
+    part_size = 1 << 16
     slab_cells = 1 << 18
     """How many cells of a factored matrix to work out at a time."""
 

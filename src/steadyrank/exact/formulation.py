@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from hashlib import sha256
-from math import sqrt
+from math import inf, sqrt
 from numbers import Real
 from types import ModuleType
 from typing import Any
@@ -116,13 +116,18 @@ class Formulation:
             raise ValueError(
                 f"radius must be at least {least_norm:g}, the least nuclear norm within the bounds"
             )
+        loss, box = self.loss.rescaled(unit, gain), box and (box[0] / unit, box[1] / unit)
+        scale = max(layout.scale, abs(nearest) / unit)
+        if self.radius is None and loss.outliers.cell_price(layout.block) > 1:
+            # No entry of the nuclear norm's slope is above 1, so the optimum follows every outlier.
+            scale = max(scale, layout.root_mean_square(box or (-inf, inf)))
         problem = Problem(
             layout.block,
-            self.loss.rescaled(unit, gain),
-            max(layout.scale, abs(nearest) / unit),
+            loss,
+            scale,
             tol,
             None if self.radius is None else self.radius / unit,
-            box and (box[0] / unit, box[1] / unit),
+            box,
             self.max_rank,
             self.constant / (unit * gain),
         )

@@ -5,7 +5,7 @@ Every choice is made for the whole matrix, so the members of a team all make the
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import frexp
+from math import frexp, sqrt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,6 +44,17 @@ class Layout:
         if not self.borrowed:
             return self
         return replace(self, block=DenseBlock(self.block.values.copy(order="K"), self.unit), borrowed=False)
+
+    def root_mean_square(self, bounds: tuple[float, float]) -> float:
+        """Of the block's values, pulled in to the bounds."""
+        block, (low, high) = self.block, np.array(bounds) / (self.block.extent or 1)
+
+        def squares(piece: Piece) -> float:
+            values = block.residual(piece, block.zeros(block.values[piece.index].shape, float))
+            values = (values / (block.extent or 1)).clip(min(low, 0), max(high, 0))
+            return float(np.vdot(values, values))
+
+        return block.extent * sqrt(block.sum_over_cells(squares) / block.count)
 
     def checksum(self) -> int:
         """A hash of the cells and their values, whatever their order and however a team shares them."""

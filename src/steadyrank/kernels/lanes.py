@@ -6,6 +6,7 @@ Cached kernels do not notice a change to this file: delete their `__pycache__` a
 """
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ def padded_width(width: int) -> int:
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
     """An array that starts on a cache line, so that no load of lanes straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + _CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % _CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)

@@ -7,15 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.kernels.lanes import padded_width
-from steadyrank.solvers.lbfgs import History, descend
+from steadyrank.solvers.conjugate import Descent
 from steadyrank.solvers.terms import SmoothPart
 from steadyrank.spectral import Factors, factor_svd
 
 
 def descend_on_factors(
-    history: History, smooth: SmoothPart, start: Factors, penalty: float, step: float, count: int
+    descent: Descent,
+    smooth: SmoothPart,
+    start: Factors,
+    penalty: float,
+    step: float,
+    count: int,
+    worthwhile: float,
 ) -> tuple[Factors, float]:
-    """Take `count` L-BFGS steps, and return the new matrix and penalty.
+    """Take `count` steps, and return the new matrix and penalty.
 
     With a radius, the penalty is the multiplier of that constraint, and an augmented Lagrangian moves it.
     `step` is the inverse of the smooth part's curvature, to which that is matched.
@@ -24,7 +30,7 @@ def descend_on_factors(
         smooth.evaluate(start.left, start.right)
         return start, penalty
     pair, block = _FactorPair(smooth, start, penalty, step), smooth.data.block
-    descend(pair, history, count)
+    descent.run(pair, count, worthwhile)
     return factor_svd(pair.left[:, : start.rank], pair.right[:, : start.rank], block.total), pair.penalty
 
 

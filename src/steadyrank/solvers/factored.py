@@ -2,7 +2,7 @@
 
 Each round has two moves. Proximal gradient steps, within the span of B and the gradient's leading
 directions outside it, add and drop directions and bring the gradient close to the dual ball. Then
-L-BFGS on the factors does the bulk of the descent.
+conjugate gradients on the factors do the bulk of the descent.
 """
 
 from collections.abc import Iterator
@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from steadyrank.kernels.lanes import LANES, padded_width
 from steadyrank.kernels.products import product
 from steadyrank.problem import Problem, State
+from steadyrank.solvers.conjugate import Descent
 from steadyrank.solvers.factor_descent import descend_on_factors
-from steadyrank.solvers.lbfgs import History
 from steadyrank.solvers.pace import Misfit, Refinement, first_dtype, needs_double
 from steadyrank.solvers.probe import Probe
 from steadyrank.solvers.standing import Standing, take_stock
@@ -22,10 +22,9 @@ from steadyrank.solvers.terms import SmoothPart
 from steadyrank.spectral import Factors, add_constant, svd
 
 MAX_ITER = 500
-_SLOWEST_FALL = 0.35  # of the working penalty, a round
-_CORE_STEPS = 2
 _STEPS_WHILE_GROWING, _FIRST_STEPS, _MOST_STEPS = 4, 10, 300
-_GROWTH = 0.7  # new directions tried, over the rank
+_WORTHWHILE = 3e-3  # a step that gains this share of the objective earns another
+_SEED = 0.05  # of the length that a proximal step would give a direction whose pull is the present error
 
 
 def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
@@ -56,30 +55,21 @@ class _Solver:
         self.block = block = self.smooth.data.block
         self.probe, self.n_probes, self.growing = Probe(block), LANES, True
         self.step = self.smooth.data.softness * max(block.height * block.shape[1] / block.count / 4, 0.25)
-        self.penalty = np.inf
-        """The nuclear norm's working weight: it falls to 1 as the rank grows, or is a radius's multiplier."""
+        self.penalty = 1.0 if problem.radius is None else np.inf
+        """The nuclear norm's weight: 1, or the multiplier of the radius."""
         self.descent_steps, self.last_gap = _FIRST_STEPS, np.inf
         self.standing = Standing(np.inf, np.inf, np.inf, 0.0, 0.0, Misfit())
-        self.refinement, self.history = Refinement(problem), History(block)
-
-    @property
-    def above_penalty(self) -> bool:
-        return self.problem.radius is None and self.penalty > 1
+        self.refinement, self.descent = Refinement(problem), Descent(block)
 
     def adjust_rank(self) -> State:
         problem, old = self.problem, self.factors
         new = self.probe.directions(self.smooth.dual(), old, self.n_probes)
         crowded = new.rank == self.n_probes and old.rank + new.rank < problem.rank_limit
-        if problem.radius is None:
-            # Admit only what the probe has seen. At the true penalty at once, the rank would overshoot.
-            seen = max(float(new.values[-1]) * crowded, float(new.values[0]) / 20) if new.rank else 0.0
-            capped = problem.max_rank is not None and old.rank + new.rank >= problem.max_rank
-            self.penalty = 1.0 if capped else max(1.0, min(_SLOWEST_FALL * self.penalty, seen))
         left, right = np.hstack([old.left, new.left]), np.hstack([old.right, new.right])
-        image, pull = self.step_within(left, right, 1 if self.above_penalty else _CORE_STEPS)
+        image, pull = self.step_within(left, right, 1 if self.growing else 2)
         self.growing = crowded and self.factors.rank - old.rank >= 0.8 * new.rank
-        self.n_probes = padded_width(int(_GROWTH * self.factors.rank)) if self.growing else LANES
-        self.probe.aim_below(new.values, self.growing)
+        self.n_probes = padded_width(self.factors.rank) if self.growing else LANES
+        self.probe.aim_below(new.values, self.growing, self.penalty)
         if problem.radius is not None and (self.growing or self.penalty == np.inf):
             self.penalty = pull
         return self.state(image, float(new.values[-1]) if crowded else 0.0)
@@ -92,14 +82,15 @@ class _Solver:
         total, dtype = self.block.total, left.dtype
         core = np.zeros((left.shape[1], right.shape[1]))
         np.fill_diagonal(core[: self.factors.rank, : self.factors.rank], self.factors.values)
-        gradient = total(product(left.T, self.smooth.dual().times(right))).astype(float)
+        width, padded_right = right.shape[1], self.block.prepare(right)
+        gradient = total(product(left.T, self.smooth.dual().times(padded_right)[:, :width])).astype(float)
         for _ in range(20):
             rotate_left, singular, rotate_right = svd(core + self.step * gradient)
             values, threshold = self.problem.shrink(singular, self.step * self.penalty)
             rank, pull = len(values), threshold / self.step
             new_core = rotate_left[:, :rank] * values @ rotate_right[:rank]
             padded = self.block.prepare(self.block.hold(new_core), dtype)  # cheaper than padding the product
-            image = self.smooth.evaluate(product(left, padded), self.block.prepare(right)).times(right)
+            image = self.smooth.evaluate(product(left, padded), padded_right).times(padded_right)[:, :width]
             new_gradient = total(product(left.T, image)).astype(float)
             moved = np.square(new_core - core).sum()
             curved = np.vdot(gradient - new_gradient, new_core - core)
@@ -112,9 +103,9 @@ class _Solver:
                 if not count:
                     break
         rotate_left, rotate_right = rotate_left.astype(dtype), rotate_right.T.astype(dtype)
-        self.factors = Factors(
-            product(left, rotate_left[:, :rank]), values, product(right, rotate_right[:, :rank])
-        )
+        lanes = min(padded_width(rank), len(singular), self.problem.rank_limit)
+        self.bases = product(left, rotate_left[:, :lanes]), product(right, rotate_right[:, :lanes])
+        self.factors = Factors(self.bases[0][:, :rank], values, self.bases[1][:, :rank])
         self.probe.vectors = product(right, rotate_right[:, rank:])
         return product(image, rotate_right), pull
 
@@ -150,11 +141,28 @@ class _Solver:
             rescaling(now.data_slack * self.refinement.urgency()), rescaling(now.box_slack)
         )
         steps = _STEPS_WHILE_GROWING
-        if not (self.growing or self.above_penalty):
+        if not (self.growing):
             if now.dual_error > now.slack and now.gap > 0.7 * self.last_gap:
                 self.descent_steps = min(int(1.3 * self.descent_steps), _MOST_STEPS)
             steps, self.last_gap = self.descent_steps, now.gap
         self.factors, self.penalty = descend_on_factors(
-            self.history, self.smooth, self.factors, self.penalty, self.step, steps
+            self.descent,
+            self.smooth,
+            self.seeded(),
+            self.penalty,
+            self.step,
+            steps,
+            _WORTHWHILE * now.objective,
         )
         self.smooth.look_around(self.factors)
+
+    def seeded(self) -> Factors:
+        """B with a trace of the directions that just missed the threshold, in lanes that would lie idle.
+
+        The descent sharpens them at no cost, and those that belong to the optimum grow.
+        """
+        (left, right), values = self.bases, self.factors.values
+        if self.growing or not len(values):
+            return self.factors
+        trace = _SEED * self.step * self.penalty * min(self.standing.dual_error, 0.01)
+        return Factors(left, np.append(values, np.full(left.shape[1] - len(values), trace)), right)

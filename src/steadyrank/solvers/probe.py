@@ -10,7 +10,7 @@ from steadyrank.dual import Dual
 from steadyrank.kernels.products import product
 from steadyrank.spectral import Factors, Total, orthonormal, unshared, whitener
 
-_MAX_DEGREE = 12
+_MAX_DEGREE = 16
 _MAX_GAIN = 100.0  # beyond this, single precision loses the weaker directions
 
 
@@ -24,7 +24,7 @@ class Probe:
     def __init__(self, block: Block) -> None:
         self.block, self.rng = block, np.random.default_rng(0)
         self.vectors = np.zeros((block.shape[1], 0), block.dtype)
-        self.cutoff = 0.0
+        self.cutoff, self.at_edge = 0.0, False
 
     def directions(self, dual: Dual, factors: Factors, size: int) -> Factors:
         """Up to `size` directions: orthonormal bases beside those of `factors`, and their singular values."""
@@ -34,9 +34,8 @@ class Probe:
         def squared(matrix: NDArray) -> NDArray:
             return _beside(right, dual.transposed_times(dual.times(matrix)), unshared)
 
-        start = (
-            self.block.hold(self.rng.standard_normal((len(right), size), right.dtype)) * len(right) ** -0.5
-        )
+        fresh = self.rng.standard_normal((len(right), size), np.float32)  # the same in either precision
+        start = self.block.hold(fresh.astype(right.dtype, copy=False)) * len(right) ** -0.5
         known = min(size, self.vectors.shape[1])
         start[:, :known] = self.vectors[:, :known] + 0.2 * start[:, :known]
         filtered = orthonormal(self._filtered(squared, _beside(right, start, unshared)))
@@ -45,12 +44,16 @@ class Probe:
         values = np.sqrt(np.linalg.eigvalsh(image.T @ image)[::-1].clip(0), dtype=float)
         return Factors(new_left, values, _extension(right, image, unshared))
 
-    def aim_below(self, values: NDArray, all_taken: bool) -> None:
+    def aim_below(self, values: NDArray, all_taken: bool, penalty: float) -> None:
         """Set the cutoff for the next call, from the singular values that this one found."""
         self.cutoff = 0.0
         if len(values):
             spread = float(np.clip(1 - values[-1] / (values[0] + 1e-30), 0.005, 0.03))
             self.cutoff = float(values[-1]) * (0.8 if all_taken else 1 - spread)
+        # In a crowd the values found are far too low, and all that counts is whether any exceed the penalty.
+        self.at_edge = not all_taken and 0.85 * penalty < self.cutoff < penalty
+        if self.at_edge:
+            self.cutoff = 0.99 * penalty
 
     def _filtered(self, operator: Callable[[NDArray], NDArray], start: NDArray) -> NDArray:
         """Amplify what lies above the cutoff, until the weaker directions are in danger of being lost."""
@@ -61,7 +64,7 @@ class Probe:
             return start
         if self.cutoff**2 < top / _MAX_GAIN:
             return operator(orthonormal(image / top)) / top
-        edge = min(self.cutoff**2, 0.95 * top)
+        edge = self.cutoff**2 if self.at_edge else min(self.cutoff**2, 0.95 * top)
         previous, current = start, 2 / edge * image - start
         for _ in range(_MAX_DEGREE - 1):
             if np.vdot(current, current) > _MAX_GAIN**2:
