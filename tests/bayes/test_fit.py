@@ -203,3 +203,16 @@ def test_a_tall_table_is_learned_from_a_sample_and_finished_in_runs(monkeypatch)
     assert error(in_runs.dense(), truth) < 0.07
     np.testing.assert_allclose(in_runs.dense(), whole.dense(), atol=1e-9)
     assert np.array_equal(in_runs.row_patterns, whole.row_patterns)
+
+
+@pytest.mark.parametrize("apart", [0, 4])
+def test_only_rows_in_groups_get_a_mixture(apart):
+    rng = np.random.default_rng(0)
+    factors = rng.standard_normal((1500, 3)) * [0.3, 1, 1] + apart * rng.choice([-1, 1], (1500, 1)) * [
+        1,
+        0,
+        0,
+    ]
+    data = factors @ rng.standard_normal((3, 8)) + rng.standard_normal((1500, 8))
+    data[rng.random(data.shape) < 0.4] = np.nan
+    assert (len(fit(data).prior_weights) > 1) == (apart > 0)

@@ -10,14 +10,15 @@ from steadyrank.bayes.schedule import fit_block
 from steadyrank.bayes.units import Units, measure
 from steadyrank.devices import Device
 from steadyrank.estimate import Estimate, Kind
-from steadyrank.estimate.rows import LEAST_NOISE, standard_block
+from steadyrank.estimate.packing import LEAST_NOISE
+from steadyrank.estimate.rows import standard_block
 from steadyrank.kernels.threads import serial_blas
 from steadyrank.memory import require_memory
 from steadyrank.observations import Observations
 from steadyrank.progress import Reporter
 from steadyrank.team import current_team
 
-_ENOUGH, _ENOUGH_PER_COLUMN = 2_000_000, 5_000  # observations from which a table's columns are learned
+_ENOUGH, _ENOUGH_PER_COLUMN = 1_000_000, 5_000  # observations from which a table's columns are learned
 
 
 def fit_bayes(

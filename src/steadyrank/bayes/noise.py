@@ -2,15 +2,23 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaln, digamma, polygamma
+from scipy.special import betaln, digamma, gammaln, polygamma
 
-from steadyrank.estimate.rows import GAUSSIAN_DOF, LEAST_NOISE, RowSide
-from steadyrank.kernels.posterior import BINS, BINS_PER_UNIT, LOWEST_BIN
+from steadyrank.estimate.packing import GAUSSIAN_DOF, LEAST_NOISE
+from steadyrank.estimate.rows import RowSide
+from steadyrank.kernels.lanes import LANES
+from steadyrank.kernels.tails import fit_tails
+from steadyrank.kernels.trust import BINS, BINS_PER_UNIT, LOWEST_BIN
 
 MOST_OUTLIERS = 0.45
-_DOFS = np.append(np.geomspace(1, 64, 25), [100, 200, GAUSSIAN_DOF])[:, None]
+_DOFS = np.append(np.geomspace(1, 64, 25), [100, 200, GAUSSIAN_DOF])
+_PEAKS = np.exp(-betaln(0.5, _DOFS / 2)) / np.sqrt(_DOFS)
+_SHAPES = [
+    np.stack([np.resize(row[at:], LANES) for row in (_DOFS, _PEAKS)]) for at in range(0, len(_DOFS), LANES)
+]
 _RATIOS = np.exp(LOWEST_BIN + (np.arange(BINS) + 0.5) / BINS_PER_UNIT)
 _ROW_DOFS = np.array([3, 4.5, 7, 10, 15, 25, 50, 150, GAUSSIAN_DOF])
+_COUNT_BINS = 200  # for each factor of e
 
 
 def column_noise(misfit: NDArray, freedom: NDArray) -> NDArray:
@@ -32,19 +40,12 @@ def cell_tails(histogram: NDArray) -> tuple[float, float, float]:
     used = histogram[:, 0] > 0
     counts, ratios = histogram[used, 0], _RATIOS[used]
     wild = histogram[used, 1] / (counts * (1 + ratios))
-    peaks = np.exp(-betaln(0.5, _DOFS / 2)) / np.sqrt(_DOFS)
-    squares, shares = np.ones_like(_DOFS), np.full_like(_DOFS, 0.05)
-    for _ in range(25):  # expectation-maximisation, for every dof at once
-        base = 1 + ratios / (_DOFS * squares)
-        clean = (1 - shares) * peaks / np.sqrt(squares) * base ** (-(_DOFS + 1) / 2)
-        density = clean + shares * wild
-        members = counts * clean / density
-        weights = members / base
-        squares = np.clip(weights @ ratios / (weights.sum(axis=1) + 1e-300), 0.1, 10)[:, None]
-        shares = np.clip(1 - members.sum(axis=1) / counts.sum(), 1e-6, MOST_OUTLIERS)[:, None]
-    # A slight prior for light tails decides when there are few scores.
-    best = np.argmax(np.log(density) @ counts - 5 / _DOFS[:, 0])
-    return float(_DOFS[best, 0]), float(np.sqrt(squares[best, 0])), float(shares[best, 0])
+    fits = np.empty((len(_SHAPES), 3, LANES))
+    for shapes, out in zip(_SHAPES, fits, strict=True):
+        fit_tails(counts, ratios, wild, shapes, MOST_OUTLIERS, out)
+    likelihoods, squares, shares = np.hstack(list(fits))[:, : len(_DOFS)]
+    best = np.argmax(likelihoods - 5 / _DOFS)  # a slight prior for light tails decides among few scores
+    return float(_DOFS[best]), float(np.sqrt(squares[best])), float(shares[best])
 
 
 def row_tails(side: RowSide) -> float:
@@ -53,12 +54,11 @@ def row_tails(side: RowSide) -> float:
     counts, misfits = side.rows.counts[used], side.rows.misfits[used]
     logs = side.block.total(np.array([np.log(misfits / counts + LEAST_NOISE) @ counts, counts.sum()]))
     misfits = misfits / np.exp(logs[0] / max(logs[1], 1))
-    likelihood = [
-        -np.sum(
-            (dof + counts) / 2 * np.log1p(misfits / dof)
-            + counts / 2 * np.log(dof)
-            + betaln(dof / 2, counts / 2)
-        )
-        for dof in _ROW_DOFS
-    ]
-    return float(_ROW_DOFS[np.argmax(side.block.total(np.array(likelihood)) - 10 / _ROW_DOFS)])
+    # The gamma functions are slow and smooth in the count, so like counts share them.
+    bins = (_COUNT_BINS * np.log(counts)).astype(int)
+    members = np.bincount(bins)
+    halves, members = np.bincount(bins, counts)[members > 0] / members[members > 0] / 2, members[members > 0]
+    dofs = _ROW_DOFS[:, None]
+    likelihood = -(halves * np.log(dofs) + gammaln(dofs / 2) - gammaln(dofs / 2 + halves)) @ members
+    likelihood -= [(dof + counts) @ np.log1p(misfits / dof) / 2 for dof in _ROW_DOFS]
+    return float(_ROW_DOFS[np.argmax(side.block.total(likelihood) - 10 / _ROW_DOFS)])

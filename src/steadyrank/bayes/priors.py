@@ -3,7 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.estimate.rows import Mixture, RowSide
+from steadyrank.estimate.packing import Mixture
+from steadyrank.estimate.rows import RowSide
+from steadyrank.spectral import orthonormal
+
+_TESTED = 8  # factors
+_CHANCE = 4.0  # standard errors
 
 
 def updated_mixture(components: NDArray, size: int) -> Mixture:
@@ -21,6 +26,18 @@ def updated_mixture(components: NDArray, size: int) -> Mixture:
     covariances[:, -1] = covariances[:, :, -1] = 0
     covariances[:, :-1, :-1] += 1e-6 * np.eye(size - 1)
     return Mixture(counts / counts.sum(), means, covariances)
+
+
+def looks_gaussian(side: RowSide) -> bool:
+    """Whether chance explains all third and fourth moments of the rows' leading factors."""
+    points = side.means[side.rows.counts > 0, : min(side.size - 2, _TESTED)].astype(float)
+    total, count = side.block.total, side.block.total(len(points))
+    points = orthonormal(points - total(points.sum(axis=0)) / count, total) * np.sqrt(count)
+    first, second = np.triu_indices(points.shape[1])
+    pairs = (points[:, first] * points[:, second] - (first == second)) / np.sqrt(1 + (first == second))
+    skews, excesses = total(pairs.T @ points) / count, total(pairs.T @ pairs) / count - np.eye(len(first))
+    # For Gaussian rows their variances are at most 3 / count and 6 / count.
+    return count * max(np.max(skews**2, initial=0) / 3, np.max(excesses**2, initial=0) / 6) < _CHANCE**2
 
 
 def split_mixture(

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from steadyrank.bayes.state import State
 from steadyrank.checkpoint import read_archive, require_same_problem, write_archive
-from steadyrank.estimate.rows import Mixture, Tails
+from steadyrank.estimate.packing import Mixture, Tails
 from steadyrank.exact.layout import scrambled
 from steadyrank.observations import Observations
 from steadyrank.team import current_team

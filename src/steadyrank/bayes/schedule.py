@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from steadyrank.bayes.directions import Hints
 from steadyrank.bayes.holdout import Holdout
-from steadyrank.bayes.priors import split_mixture
+from steadyrank.bayes.priors import looks_gaussian, split_mixture
 from steadyrank.bayes.saves import Arrays, Saves, restore, snapshot
 from steadyrank.bayes.state import State
 from steadyrank.blocks.sparse import SparseBlock
@@ -71,7 +71,8 @@ class _Schedule:
                 saves.keep(place | snapshot(self.state))
         measured = self.holdout.measure(self.state)
         self.holdout.release(self.state)
-        self._converge(5, 40, 0.01)
+        # Components go on trading rows, and noise, long after the predictions have settled.
+        self._converge(5, 10 if len(self.state.mixture.weights) > 1 else 40, 0.01)
         side = self.state.side
         last_pass = room_for_last_pass(len(side.block.values) * self.state.ratings)
         side.settle(self.state.columns(), self.state.prior(), 2, last_pass)
@@ -147,7 +148,12 @@ class _Schedule:
         state = self.state
         affordable = int(_MIXTURE_WORK / state.height / (state.rank + 2) ** 3)
         parts = min(_PARTS, state.height // _ROWS_PER_PART, affordable)
-        if parts > 1 and state.rank and np.median(state.noise) > _NOISELESS:
+        if (
+            parts > 1
+            and state.rank
+            and np.median(state.noise) > _NOISELESS
+            and not looks_gaussian(state.side)
+        ):
             single = state.copy()
             self._add_factors(max(state.rank // 2, 8), _FAINT)
             lengths = np.append(np.linalg.norm(state.means[:, :-2], axis=0), [0, 0])

@@ -1,7 +1,6 @@
 """The variational posterior and its hyperparameters, and one sweep of updates to them."""
 
 import copy
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,19 +11,11 @@ from steadyrank.bayes.priors import updated_mixture
 from steadyrank.blocks.sparse import SparseBlock
 from steadyrank.devices import Device
 from steadyrank.estimate import Estimate
-from steadyrank.estimate.rows import (
-    GAUSSIAN_DOF,
-    SINGLE_NOISE,
-    Mixture,
-    RowSide,
-    Tails,
-    pack_columns,
-    pack_prior,
-    padded,
-)
+from steadyrank.estimate.packing import GAUSSIAN_DOF, SINGLE_NOISE, Mixture, Tails, pack_columns, pack_prior
+from steadyrank.estimate.rows import RowSide
 from steadyrank.kernels.gaussian import solve_columns
 from steadyrank.kernels.records import Columns, Prior, Sums
-from steadyrank.kernels.threads import parallel_map
+from steadyrank.kernels.threads import parallel_map, ranges
 
 _MANY_TIES = 0.45
 
@@ -148,15 +139,14 @@ class State:
             covariance[-1, -1] = 0.2
         few = min(size / width, 1)  # few columns say little about correlations
         covariance = (1 - few) * covariance + np.diag(few * covariance.diagonal() + 1e-12)
-        precision = padded(np.pad(np.linalg.inv(covariance), (0, 1)), dtype)
-        centres = padded(np.pad(centre + self.col_shifts[:, free], ((0, 0), (0, 1))), dtype)
+        precision = np.ascontiguousarray(np.linalg.inv(covariance), dtype)
+        centres = np.ascontiguousarray(centre + self.col_shifts[:, free], dtype)
         self.covariances = np.zeros((width, size, size), dtype)
-        edges = np.linspace(0, width, len(self.side.block.shares) + 1).astype(int).tolist()
         parallel_map(
             lambda share: solve_columns(
                 *share, sums.moments, sums.targets, precision, centres, self.means, self.covariances
             ),
-            list(pairwise(edges)),
+            ranges(width, size**2),
         )
         if self.hints:
             features = self.hints.col_features
@@ -191,13 +181,14 @@ class State:
     def _normalise(self) -> None:
         """Centre the factors and turn them so that rows are white and columns orthogonal, largest first."""
         rank, side, whole = self.rank, self.side, self.mixture.merged()
-        shifts, factors = side.shifts[:, :rank], slice(0, rank)
-        drift = side.block.total(side.shifts.sum(axis=0, dtype=float)) / self.height
-        centre = whole.means[0] + drift
-        row_moments = (
-            whole.covariances[0, factors, factors] + side.block.total(shifts.T @ shifts) / self.height
-        )
-        row_moments -= np.outer(drift[factors], drift[factors])
+        factors = slice(0, rank)
+        centre, row_moments = whole.means[0], whole.covariances[0, factors, factors]
+        if self.hints:
+            shifts, drift = side.shifts[:, factors], side.block.total(side.shifts.sum(axis=0, dtype=float))
+            drift /= self.height
+            centre = centre + drift
+            row_moments = row_moments + side.block.total(shifts.T @ shifts) / self.height
+            row_moments -= np.outer(drift[factors], drift[factors])
         shares = self.col_counts / self.noise
         shares /= shares.sum()
         typical = shares @ self.means[:, factors] * self.ratings
@@ -227,7 +218,13 @@ class State:
         dtype, (weights, means, covariances) = self.dtype, self.mixture
         self.mixture = Mixture(weights, means @ change.T, change @ covariances @ change.T)
         self.hint_weights = self.hint_weights @ change.T
-        forward, back = change.T.astype(dtype), dual.T.astype(dtype)
-        self.side.place(self.side.means @ forward, self.side.shifts @ forward, dtype)
+        self.side.transform(change.T, dtype, shifted=self.hints is not None)
         self.means, self.col_shifts = self.means @ dual.T, self.col_shifts @ dual.T
-        self.covariances = back.T @ self.covariances @ back
+        old, back = self.covariances, np.ascontiguousarray(dual.T, dtype)
+        self.covariances = np.empty((len(old), len(dual), len(dual)), dtype)
+
+        def turn(cols: tuple[int, int]) -> None:
+            half = old[slice(*cols)].reshape(-1, len(back)) @ back
+            np.matmul(back.T, half.reshape(-1, *back.shape), out=self.covariances[slice(*cols)])
+
+        parallel_map(turn, ranges(len(old), back.size))

@@ -108,6 +108,6 @@ def _describe(values: NDArray) -> tuple[float, float, float]:
     # The spread with far values pulled in: close to the deviation of clean data, whatever its shape.
     unit = middle * np.sqrt(np.sum(np.minimum(distances / middle, 6) ** 2) / len(ordered))
     # Where most values are the same, as in a binary column, the others are ordinary however rare.
-    edges = np.flatnonzero(np.diff(ordered, prepend=-np.inf, append=np.inf))
-    tied = (np.diff(edges).max() - 1) / len(ordered)
+    edges = np.concatenate(([-1], (ordered[1:] != ordered[:-1]).nonzero()[0], [len(ordered) - 1]))
+    tied = ((edges[1:] - edges[:-1]).max() - 1) / len(ordered)
     return centre, unit, (tied * middle / unit) ** 2

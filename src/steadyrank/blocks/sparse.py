@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from steadyrank.blocks.base import Block, Line, Piece
 from steadyrank.kernels import sparse as kernels
-from steadyrank.kernels.lanes import LANES, aligned_empty, padded_width
+from steadyrank.kernels.lanes import LANES, aligned_empty, aligned_zeros, padded_width
 from steadyrank.kernels.threads import parallel_map, thread_count
 from steadyrank.observations import Observations
 
@@ -86,7 +86,7 @@ class SparseBlock(Block):
         scatter = kernels.scatter_wide if left.shape[1] > LANES else kernels.scatter
 
         def share(rows: tuple[int, int]) -> NDArray:
-            out = aligned_empty((self.shape[1], padded.shape[1]), cells.dtype)
+            out = aligned_zeros((self.shape[1], padded.shape[1]), cells.dtype)
             scatter(*rows, self.indptr, self.cols, cells, padded, out)
             return out
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.estimate.rows import LEAST_NOISE
+from steadyrank.estimate.packing import LEAST_NOISE
 
 _ENTRIES = 1 << 22
 

@@ -11,19 +11,16 @@ from scipy.special import stdtrit
 
 from steadyrank.devices import Device
 from steadyrank.estimate.doubt import doubt_by_count, doubt_by_pattern
-from steadyrank.estimate.rows import (
+from steadyrank.estimate.packing import (
     GAUSSIAN_DOF,
     LEAST_NOISE,
     SINGLE_NOISE,
     Mixture,
-    RowSide,
     Tails,
     pack_columns,
     pack_prior,
-    room_for_last_pass,
-    row_ranges,
-    standard_block,
 )
+from steadyrank.estimate.rows import RowSide, room_for_last_pass, row_ranges, standard_block
 from steadyrank.kernels.records import Columns, Prior
 from steadyrank.observations import Observations
 

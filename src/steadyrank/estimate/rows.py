@@ -5,57 +5,25 @@ Vectors are laid out as in `kernels.posterior`.
 
 from collections.abc import Iterator
 from itertools import pairwise, starmap
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from scipy.special import betaln
 
 from steadyrank.blocks.sparse import SparseBlock
 from steadyrank.devices import Device
-from steadyrank.kernels import posterior as kernels
-from steadyrank.kernels.lanes import aligned_empty, padded_width
-from steadyrank.kernels.records import Cells, Columns, Prior, Rows, Scratch, Sums
-from steadyrank.kernels.threads import parallel_map
+from steadyrank.estimate.packing import no_sums, padded, scratch
+from steadyrank.kernels import trust
+from steadyrank.kernels.lanes import LANES, aligned_empty, aligned_zeros
+from steadyrank.kernels.posterior import solve_rows
+from steadyrank.kernels.records import Cells, Columns, Prior, Rows, Sums
+from steadyrank.kernels.threads import parallel_map, ranges
 from steadyrank.observations import Observations
 
-GAUSSIAN_DOF = 1000.0
 TRUSTED = 0.05  # a cell with less trust counts as a gap
-LEAST_NOISE = 1e-10  # a variance, in column units
-SINGLE_NOISE = 1e-2  # above this noise variance, float32 arithmetic is enough for ratings
-_LEAST_OUTLIER_SHARE = 1e-3  # so that a model of clean data still resists outliers in new rows
 _SOFT_ROUNDS, _ROUNDS = 2, 8
 _RANGE = 1 << 22  # observations
 _FARTHEST = 1e15  # squares stay finite in float32
 _LARGE = 20_000_000  # observations from which values are stored in float32
-
-
-class Mixture(NamedTuple):
-    """The prior over rows."""
-
-    weights: NDArray
-    means: NDArray
-    covariances: NDArray
-
-    def merged(self) -> "Mixture":
-        """The one Gaussian with the same mean and covariance."""
-        mean = self.weights @ self.means
-        gaps = self.means - mean
-        covariance = np.tensordot(self.weights, self.covariances, 1) + gaps.T * self.weights @ gaps
-        return Mixture(np.ones(1), mean[None], covariance[None])
-
-
-class Tails(NamedTuple):
-    """Degrees of freedom of the rows' scales and of the cells' noise, and the share of gross outliers.
-
-    With a `tolerance`, cells are weighed as if the noise were Gaussian, and are outliers only when far
-    out for their predictive variance plus the tolerance. `dof` then describes the errors alone.
-    """
-
-    row_dof: float
-    dof: float
-    outlier_share: float
-    tolerance: float
 
 
 def standard_block(
@@ -99,62 +67,6 @@ def room_for_last_pass(count: int) -> NDArray:
     return np.empty((count if count < _LARGE else 0, 2))
 
 
-def padded(array: NDArray, dtype: DTypeLike) -> NDArray:
-    """A copy whose last axis is filled up with zeros to whole lanes."""
-    out = aligned_empty((*array.shape[:-1], padded_width(array.shape[-1])), dtype)
-    out[..., : array.shape[-1]], out[..., array.shape[-1] :] = array, 0
-    return out
-
-
-def pack_columns(
-    means: NDArray, covariances: NDArray, noise: NDArray, floors: NDArray, dtype: DTypeLike
-) -> Columns:
-    """`covariances` holds a matrix for each column, or just its diagonal."""
-    width, size = means.shape
-    moments = aligned_empty((width, padded_width(size * (size + 1) // 2)), dtype)
-    moments[:], means, at = 0, padded(means, dtype), 0
-    for a in range(size):
-        np.multiply(means[:, a, None], means[:, : a + 1], out=moments[:, at : at + a + 1])
-        if covariances.ndim == 3:
-            moments[:, at : at + a + 1] += covariances[:, a, : a + 1]
-        else:
-            moments[:, at + a] += covariances[:, a]
-        at += a + 1
-    return Columns(means, moments, np.array(noise, float), np.array(floors, float))
-
-
-def pack_prior(mixture: Mixture, tails: Tails, dtype: DTypeLike) -> Prior:
-    free = mixture.covariances[:, :-1, :-1]
-    precisions = np.zeros_like(mixture.covariances)
-    precisions[:, :-1, :-1] = np.linalg.inv(free)
-    log_weights = np.log(mixture.weights) - np.linalg.slogdet(free)[1] / 2
-    dof = GAUSSIAN_DOF if tails.tolerance else float(tails.dof)
-    share = max(tails.outlier_share, _LEAST_OUTLIER_SHARE)
-    odds = share / (1 - share) * np.sqrt(dof) * np.exp(betaln(0.5, dof / 2))
-    means, precisions = padded(mixture.means, dtype), padded(precisions, dtype)
-    return Prior(
-        log_weights, means, precisions, float(tails.row_dof), dof, float(odds), float(tails.tolerance)
-    )
-
-
-def _scratch(columns: Columns, prior: Prior) -> Scratch:
-    def like(array: NDArray) -> NDArray:
-        return padded(np.zeros_like(array), array.dtype)
-
-    squares = like(prior.precisions), like(prior.precisions[0])
-    lines = [columns.means[:1]] * 4 + [columns.moments[:1]] * 2
-    return Scratch(*squares, np.zeros(len(prior.means)), np.arange(len(squares[1])), *map(like, lines))
-
-
-def _no_sums(width: int, columns: Columns, prior: Prior) -> Sums:
-    moments, targets = (
-        aligned_empty((width, like.shape[1]), like.dtype) for like in (columns.moments, columns.means)
-    )
-    moments[:], targets[:] = 0, 0
-    components = np.zeros((len(prior.means), 1 + moments.shape[1]))
-    return Sums(moments, targets, np.zeros((width, 4)), components, np.zeros((kernels.BINS, 2)))
-
-
 class RowSide:
     """Everything with one entry per row or per observation of a block. With a `device`, passes run on it."""
 
@@ -165,6 +77,8 @@ class RowSide:
         self.cells = Cells(block.indptr, block.cols, block.values, np.ones(len(block.values), np.float32))
         self.rows = Rows(means, shifts, np.ones(height), np.zeros(height), np.zeros(height))
         self.place(means, shifts, dtype)
+        self.lengths = np.diff(block.indptr)
+        self.batched = [self._longest_first(*share) for share in block.shares]
         self.on_device = None
         if device is not None:
             from steadyrank.gpu.posterior import DevicePasses
@@ -174,6 +88,23 @@ class RowSide:
     def place(self, means: NDArray, shifts: NDArray, dtype: DTypeLike) -> None:
         self.size = means.shape[1]
         self.rows = self.rows._replace(means=padded(means, dtype), shifts=padded(shifts, dtype))
+
+    def transform(self, matrix: NDArray, dtype: DTypeLike, shifted: bool) -> None:
+        """Multiply the means by `matrix`, and the shifts too unless they are all zero."""
+        mix, height = padded(matrix, dtype), len(self.lengths)
+
+        def times_mix(rows: NDArray) -> NDArray:
+            out = aligned_empty((height, mix.shape[1]), dtype)
+            spans = list(starmap(slice, ranges(height, 3 * mix.shape[1])))
+            parallel_map(lambda span: np.matmul(rows[span], mix, out=out[span]), spans)
+            return out
+
+        means, shifts = times_mix(self.means), self.rows.shifts
+        if shifted:
+            shifts = times_mix(self.shifts)
+        elif (shifts.shape, shifts.dtype) != (means.shape, means.dtype):
+            shifts = aligned_zeros(means.shape, dtype)
+        self.size, self.rows = matrix.shape[1], self.rows._replace(means=means, shifts=shifts)
 
     @property
     def means(self) -> NDArray:
@@ -193,7 +124,7 @@ class RowSide:
         if self.on_device:
             self.on_device.soften(self.cells, self.rows, columns)
             return
-        parallel_map(lambda share: kernels.soften(*share, self.cells, self.rows, columns), self.block.shares)
+        parallel_map(lambda share: trust.soften(*share, self.cells, self.rows, columns), self.block.shares)
 
     def learn(self, columns: Columns, prior: Prior) -> Sums:
         """Update each row once, and return the sums over all blocks that the columns and priors need."""
@@ -219,7 +150,7 @@ class RowSide:
         """For fitted rows, each cell's residual without that cell, and its predictive variance."""
         out = np.empty((len(self.block.values), 2))
         parallel_map(
-            lambda share: kernels.resume(*share, self.cells, self.rows, columns, prior), self.block.shares
+            lambda share: trust.resume(*share, self.cells, self.rows, columns, prior), self.block.shares
         )
         self.settle(columns, prior, _ROUNDS, out)
         return self.in_given_order(out)
@@ -233,23 +164,31 @@ class RowSide:
         out[order] = cells
         return out
 
+    def _longest_first(self, first: int, last: int) -> NDArray:
+        """The rows with observations. A batch lasts as long as its longest row, so like goes with like."""
+        lengths = self.lengths[first:last]
+        return first + np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
+
     def _pass(
         self, columns: Columns, prior: Prior, rounds: int, width: int, out: NDArray | None
     ) -> list[Sums]:
         results = np.empty((0, 2)) if out is None else out
         if self.on_device:
-            sums = _no_sums(width, columns, prior)
+            sums = no_sums(width, columns, prior)
             self.on_device.solve(self.cells, self.rows, columns, prior, rounds, sums, results)
             return [sums]
 
-        def run(share: tuple[int, int]) -> Sums:
-            sums, room = _no_sums(width, columns, prior), _scratch(columns, prior)
-            step = max(int(2e9 * (share[1] - share[0]) / (len(self.cells.cols) * room.own.size + 1)), 1)
-            for first in range(*share, step):  # in short calls, so that Ctrl-C is heard
-                last = min(first + step, share[1])
-                kernels.solve_rows(
-                    first, last, self.cells, self.rows, columns, prior, rounds, room, sums, results
-                )
+        def run(batched: NDArray) -> Sums:
+            longest = int(self.lengths[batched[:LANES]].sum())
+            sums, room = no_sums(width, columns, prior), scratch(columns, prior, longest)
+            work = self.lengths.mean() * columns.moments.shape[1] + prior.precisions.size * self.size
+            step = LANES * max(int(1e8 / work), 1)
+            for first in range(0, len(batched), step):  # in short calls, so that Ctrl-C is heard
+                chosen = batched[first : first + step].copy()
+                for _ in range(max(rounds, 1)):
+                    arguments = self.cells, self.rows, columns, prior, rounds > 0, room, sums, results
+                    if not len(chosen := chosen[: solve_rows(chosen, *arguments)]):
+                        break
             return sums
 
-        return parallel_map(run, self.block.shares)
+        return parallel_map(run, self.batched)

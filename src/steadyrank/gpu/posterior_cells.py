@@ -1,4 +1,4 @@
-"""The trust in a batch of rows' cells: the counterpart of `kernels.posterior._judge_cells`.
+"""The trust in a batch of rows' cells: the counterpart of `kernels.trust.judge_cells`.
 
 A row's cells are judged in order, and a cell whose trust changes much moves the row for those after it.
 So all rows judge a window of cells at once, and each goes on from the first cell that moved it.
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from steadyrank.gpu.posterior_rows import Batch, Posterior, outer, packed
-from steadyrank.kernels.posterior import BINS, BINS_PER_UNIT, LEAST_SLACK, LOWEST_BIN, OUTLIER_SCALE
+from steadyrank.kernels.trust import BINS, BINS_PER_UNIT, LEAST_SLACK, LOWEST_BIN, OUTLIER_SCALE
 
 _WINDOW_CELLS = 1 << 18  # over all rows: about as much work as it costs to launch a step
 _NARROWEST, _WIDEST = 8, 256

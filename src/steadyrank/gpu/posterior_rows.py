@@ -108,7 +108,7 @@ def _evidence(batch: Batch, trust: Tensor, columns: Any) -> Tensor:
 
 
 def _eliminate(forms: Tensor) -> Tensor:
-    """As `gaussian._eliminate`. Unlike a Cholesky factorisation, it survives a pivot lost to rounding."""
+    """As in `gaussian.condition`. Unlike a Cholesky factorisation, it survives a pivot lost to rounding."""
     log_dets = forms.new_zeros(forms.shape[:2])
     for pivot in range(forms.shape[-1] - 1):
         diagonal = forms[..., pivot, pivot, None].clamp(min=1e-12)

@@ -1,115 +1,131 @@
-"""Small Gaussians, held as quadratic forms.
+"""Small Gaussians, held as quadratic forms, LANES of them at a time: one in each lane.
 
-A vector x ends with a 1, so one symmetric matrix A holds a whole Gaussian as x' A x. Second moments
-are kept packed: the lower triangle, row by row. The rows of every matrix are padded to LANES.
-Cached kernels in other files do not notice a change to this one.
+A vector x ends with a 1, so one symmetric matrix A holds a whole Gaussian as x' A x. Symmetric matrices
+are packed: the lower triangle, row by row. A vector or a form here has a row for each of its entries.
 """
+
+import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.kernels.jit import bare_kernel, inlined, kernel
-from steadyrank.kernels.lanes import LANES, load, multiply_add, spread, store, total
+from steadyrank.kernels.lane_math import get, put
+from steadyrank.kernels.lanes import LANES, spread
 
 
 @inlined
-def add(target: NDArray, to: int, weight: float, source: NDArray, origin: int) -> None:
-    scale = spread(target.dtype.type(weight))
-    for lane in range(0, target.shape[1], LANES):
-        store(target, to, lane, multiply_add(scale, load(source, origin, lane), load(target, to, lane)))
-
-
-@inlined
-def dot(left: NDArray, i: int, right: NDArray, j: int) -> float:
-    result = spread(left.dtype.type(0))
-    for lane in range(0, left.shape[1], LANES):
-        result = multiply_add(load(left, i, lane), load(right, j, lane), result)
-    return np.float64(total(result))
+def place(a: int, b: int) -> int:
+    """Where entry (a, b) lies in a packed matrix."""
+    return max(a, b) * (max(a, b) + 1) // 2 + min(a, b)
 
 
 @bare_kernel
-def _eliminate(form: NDArray, spare: NDArray) -> float:
-    """Sweep a quadratic form in place, and return the log-determinant of its precision.
+def take_in(evidence: NDArray, lane: int, moments: NDArray, targets: NDArray, size: int) -> None:
+    """Give a lane the form of sum w (x . z - y)^2 but for its constant, from sums of w z z' and w y z."""
+    for at in range(len(evidence)):
+        evidence[at, lane] = moments[at]
+    for a in range(size):
+        evidence[place(size - 1, a), lane] -= targets[a]
+    evidence[-1, lane] -= targets[size - 1]
 
-    It leaves minus the covariance, minus the mean in the last row, and the form's minimum in the corner.
+
+@bare_kernel
+def condition(
+    form: NDArray, evidence: NDArray, precision: NDArray, centre: NDArray, spare: NDArray, log_det: NDArray
+) -> None:
+    """Set `form` to the swept sum of the evidence and a prior, and `log_det` to that of its precision.
+
+    Sweeping leaves minus the covariance, minus the mean in the last row, and the minimum in the corner.
     """
-    size, log_det = len(form), 0.0
-    for pivot in range(size - 1):
-        diagonal = max(form[pivot, pivot], 1e-12)
-        log_det += np.log(diagonal)
-        for lane in range(form.shape[1]):
-            spare[0, lane] = form[pivot, lane] / diagonal
-        for row in range(size):
-            factor = form[row, pivot]
-            add(form, row, -factor, spare, 0)
-            form[row, pivot] = factor / diagonal
-        for lane in range(form.shape[1]):
-            form[pivot, lane] = spare[0, lane]
-        form[pivot, pivot] = -1 / diagonal
-    return log_det
-
-
-@bare_kernel
-def condition(form: NDArray, evidence: NDArray, precision: NDArray, centre: NDArray, spare: NDArray) -> float:
-    """Set `form` to the swept sum of the evidence and the prior whose mean is `centre[0]`."""
-    last, corner = len(form) - 1, 0.0
-    for row in range(last + 1):
-        for lane in range(form.shape[1]):
-            form[row, lane] = evidence[row, lane] + precision[row, lane]
-    for row in range(last):
-        pull = dot(precision, row, centre, 0)
-        form[row, last] -= pull
-        form[last, row] -= pull
-        corner += pull * centre[0, row]
-    form[last, last] += corner
-    return _eliminate(form, spare)
-
-
-@bare_kernel
-def unpack(evidence: NDArray, packed: NDArray, targets: NDArray, order: NDArray) -> None:
-    """The form of sum w (x . z - y)^2 but for its constant, from sums of w z z' and w y z, reordered."""
-    last, at = len(order) - 1, 0
-    for a in range(last + 1):
+    last, at, corner = len(centre) - 1, 0, spread(0.0)
+    for a in range(last):
         for b in range(a + 1):
-            evidence[order[a], order[b]] = evidence[order[b], order[a]] = packed[at]
-            at += 1
-    for a in range(last + 1):
-        evidence[last, order[a]] -= targets[a]
-        evidence[order[a], last] -= targets[a]
-
-
-@bare_kernel
-def mean_of(form: NDArray, mean: NDArray) -> None:
-    for a in range(len(form)):
-        mean[0, a] = -form[len(form) - 1, a]
-    mean[0, len(form) - 1] = 1
-
-
-@bare_kernel
-def covariance_times(form: NDArray, vectors: NDArray, which: int, out: NDArray) -> None:
-    """out[0] = covariance @ vectors[which], from a swept form."""
-    last = len(form) - 1
-    for lane in range(0, form.shape[1], LANES):
-        even = odd = spread(form.dtype.type(0))
-        for a in range(0, last - 1, 2):
-            even = multiply_add(spread(vectors[which, a]), load(form, a, lane), even)
-            odd = multiply_add(spread(vectors[which, a + 1]), load(form, a + 1, lane), odd)
-        if last % 2:
-            even = multiply_add(spread(vectors[which, last - 1]), load(form, last - 1, lane), even)
-        zero, minus = spread(form.dtype.type(0)), spread(form.dtype.type(-1))
-        store(out, 0, lane, multiply_add(minus, even, multiply_add(minus, odd, zero)))
-    out[0, last] = 0
-
-
-@bare_kernel
-def add_moments(packed: NDArray, form: NDArray, mean: NDArray, share: float, weight: float) -> None:
-    """Add share * (covariance + weight * mean mean'), from a swept form."""
-    at = 0
-    for a in range(len(form)):
-        doubt = share if a < len(form) - 1 else 0.0
-        for b in range(a + 1):
-            packed[at + b] += share * weight * mean[a] * mean[b] - doubt * form[a, b]
+            put(form, at + b, get(evidence, at + b) + precision[a, b])
         at += a + 1
+    for a in range(last):
+        pull = spread(form.dtype.type(0))
+        for b in range(last):
+            pull += precision[a, b] * get(centre, b)
+        put(form, at + a, get(evidence, at + a) - pull)
+        corner += pull * get(centre, a)
+    put(form, at + last, get(evidence, at + last) + corner)
+
+    logs, product = spread(0.0), spread(1.0)
+    for pivot in range(last):
+        product *= _sweep(form, pivot, spare)
+        if pivot % 8 == 7 or pivot == last - 1:
+            logs, product = logs + math.log(product), spread(1.0)
+    put(log_det, 0, logs)
+
+
+@inlined
+def _sweep(form: NDArray, pivot: int, column: NDArray) -> Any:
+    diagonal = max(get(form, place(pivot, pivot)), 1e-12)
+    inverse = 1 / diagonal
+    for a in range(len(column)):
+        put(column, a, get(form, place(a, pivot)))
+    add_outer(form, -inverse, column, len(column))
+    for a in range(len(column)):
+        put(form, place(a, pivot), get(column, a) * inverse)
+    put(form, place(pivot, pivot), -inverse)
+    return diagonal
+
+
+@inlined
+def add_outer(form: NDArray, factor: Any, vector: NDArray, count: int) -> None:
+    """Add factor * vector vector' to the first `count` rows and columns."""
+    at = 0
+    for a in range(count):
+        scaled = factor * get(vector, a)
+        for b in range(a + 1):
+            put(form, at + b, get(form, at + b) + scaled * get(vector, b))
+        at += a + 1
+
+
+@inlined
+def mean_of(form: NDArray, mean: NDArray) -> None:
+    last = len(mean) - 1
+    for a in range(last):
+        put(mean, a, -get(form, place(last, a)))
+    put(mean, last, 1)
+
+
+@inlined
+def dot(first: NDArray, second: NDArray) -> Any:
+    result = spread(first.dtype.type(0))
+    for a in range(len(first)):
+        result += get(first, a) * get(second, a)
+    return result
+
+
+@inlined
+def variance_along(form: NDArray, vector: NDArray) -> Any:
+    """vector' covariance vector, from a swept form."""
+    at, result = 0, spread(form.dtype.type(0))
+    for a in range(len(vector) - 1):
+        inner = get(form, at + a) * get(vector, a) * 0.5
+        for b in range(a):
+            inner += get(form, at + b) * get(vector, b)
+        result += inner * get(vector, a)
+        at += a + 1
+    return -2 * result
+
+
+@inlined
+def covariance_times(form: NDArray, vector: NDArray, out: NDArray) -> None:
+    at = 0
+    for a in range(len(vector) - 1):
+        own = get(vector, a)
+        inner = get(form, at + a) * own
+        for b in range(a):
+            entry = get(form, at + b)
+            inner += entry * get(vector, b)
+            put(out, b, get(out, b) - entry * own)
+        put(out, a, -inner)
+        at += a + 1
+    put(out, len(vector) - 1, 0)
 
 
 @kernel
@@ -124,14 +140,43 @@ def solve_columns(
     covariances: NDArray,
 ) -> None:
     """The posterior of some columns. The prior, `precision` and `centres`, is over (factors, offset)."""
-    size = len(precision)
-    order = np.arange(size)
-    order[-2], order[-1] = size - 1, size - 2
-    form, evidence, spare = np.zeros_like(precision), np.zeros_like(precision), np.zeros_like(precision)
+    size, dtype = len(precision) + 1, moments.dtype
+    order, entries = np.arange(size), size * (size + 1) // 2
+    order[-2], order[-1] = size - 1, size - 2  # a column's 1 comes before its offset
+    form, evidence = np.zeros((entries, LANES), dtype), np.zeros((entries, LANES), dtype)
+    centre, spare = np.zeros((size, LANES), dtype), np.zeros((size, LANES), dtype)
+    packed, target, log_det = np.zeros(entries, dtype), np.zeros(size, dtype), np.zeros((1, LANES))
+    for start in range(first, last, LANES):
+        cols = range(start, min(start + LANES, last))
+        for col in cols:
+            for a in range(size):
+                target[a] = targets[col, order[a]]
+                for b in range(a + 1):
+                    packed[place(a, b)] = moments[col, place(order[a], order[b])]
+            take_in(evidence, col - start, packed, target, size)
+            for a in range(size - 1):
+                centre[a, col - start] = centres[col, a]
+        condition(form, evidence, precision, centre, spare, log_det)
+        for col in cols:
+            for a in range(size - 1):
+                means[col, order[a]] = -form[place(size - 1, a), col - start]
+                for b in range(size - 1):
+                    covariances[col, order[a], order[b]] = -form[place(a, b), col - start]
+
+
+@bare_kernel
+def pack_moments(first: int, last: int, means: NDArray, covariances: NDArray, out: NDArray) -> None:
+    """Some columns' second moments. `covariances` holds a matrix for each, or its diagonal as a row."""
+    size = covariances.shape[2]
     for col in range(first, last):
-        unpack(evidence, moments[col], targets[col], order)
-        condition(form, evidence, precision, centres[col:], spare)
-        for a in range(size - 1):
-            means[col, order[a]] = -form[size - 1, a]
-            for b in range(size - 1):
-                covariances[col, order[a], order[b]] = -form[a, b]
+        mean, packed, at = means[col], out[col], 0
+        for a in range(size):
+            for b in range(a + 1):
+                packed[at + b] = mean[a] * mean[b]
+            if covariances.shape[1] == size:
+                for b in range(a + 1):
+                    packed[at + b] += covariances[col, a, b]
+            else:
+                packed[at + a] += covariances[col, 0, a]
+            at += a + 1
+        packed[at:] = 0

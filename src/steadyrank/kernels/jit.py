@@ -1,17 +1,21 @@
-"""How kernels are compiled."""
+"""How kernels are compiled.
+
+A cached kernel does not notice a change to another file that it calls: delete `__pycache__` after one.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.extending import register_jitable
 
 # Enough to vectorise sums. Full fastmath would also assume away NaN, which marks gaps.
-_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a serial function that releases the GIL, and keep it on disk between processes."""
-    options |= {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    options |= _OPTIONS | {"nogil": True}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the install nor the user's cache folder is writable
@@ -27,5 +31,5 @@ def bare_kernel(function: Callable[..., Any]) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """A bare kernel too short to be worth a call."""
-    return kernel(function, _nrt=False, forceinline=True)
+    """A formula that becomes part of each kernel that calls it. It may take and return lanes."""
+    return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)

@@ -2,7 +2,6 @@
 
 Factor rows are too short for LLVM's loop vectoriser, whose set-up and remainder loops cost more than
 the arithmetic. LLVM splits these vectors to fit whatever registers the processor has.
-Cached kernels do not notice a change to this file: delete their `__pycache__` after one.
 """
 
 from collections.abc import Callable
@@ -35,16 +34,35 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-class _Lanes(types.Type):
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
+    array = aligned_empty(shape, dtype)
+    array.fill(0)
+    return array
+
+
+class Lanes(types.Type):
+    """Numba's type for such a value. `lane_math` gives it operators."""
+
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(f"Lanes({dtype})")
 
 
-@register_model(_Lanes)
+@register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
         super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES))
+
+
+def as_lanes(context: Any, builder: Any, value: Any, given: Any, wanted: Lanes) -> Any:
+    """The code that turns a number, or lanes of either precision, into the `wanted` lanes."""
+    vector = context.get_value_type(wanted)
+    if isinstance(given, Lanes):
+        convert = builder.fpext if wanted.dtype == types.float64 else builder.fptrunc
+        return value if given == wanted else convert(value, vector)
+    empty, number = ir.Constant(vector, None), context.cast(builder, value, given, wanted.dtype)
+    first = builder.insert_element(empty, number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -52,7 +70,7 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     array = context.make_array(array_type)(context, builder, args[0])
     index = [context.cast(builder, args[k], signature.args[k], types.intp) for k in (1, 2)]
     pointer = cgutils.get_item_pointer(context, builder, array_type, array, index)
-    return builder.bitcast(pointer, context.get_value_type(_Lanes(array_type.dtype)).as_pointer())
+    return builder.bitcast(pointer, context.get_value_type(Lanes(array_type.dtype)).as_pointer())
 
 
 @intrinsic
@@ -63,15 +81,16 @@ def load(typing: Any, array: Any, row: Any, start: Any) -> Any:
         lanes = context.get_value_type(signature.return_type)
         return builder.load(_address(context, builder, signature, args), align=4, typ=lanes)
 
-    return _Lanes(array.dtype)(array, row, start), generate
+    return Lanes(array.dtype)(array, row, start), generate
 
 
 @intrinsic
 def store(typing: Any, array: Any, row: Any, start: Any, lanes: Any) -> Any:
-    """`array[row, start : start + LANES] = lanes`."""
+    """`array[row, start : start + LANES] = lanes`, which may be a number or of another precision."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[3], _address(context, builder, signature, args), align=4)
+        value = as_lanes(context, builder, args[3], lanes, Lanes(array.dtype))
+        builder.store(value, _address(context, builder, signature, args), align=4)
 
     return types.none(array, row, start, lanes), generate
 
@@ -97,21 +116,9 @@ def spread(typing: Any, value: Any) -> Any:
     """`value` in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        empty = ir.Constant(context.get_value_type(signature.return_type), None)
-        first = builder.insert_element(empty, args[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
+        return as_lanes(context, builder, args[0], value, signature.return_type)
 
-    return _Lanes(value)(value), generate
-
-
-@intrinsic
-def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
-    """`left * right + addend`, lane by lane."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fadd(builder.fmul(args[0], args[1], flags=["contract"]), args[2], flags=["contract"])
-
-    return left(left, right, addend), generate
+    return Lanes(value)(value), generate
 
 
 @intrinsic

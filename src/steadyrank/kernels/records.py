@@ -59,16 +59,37 @@ class Sums(NamedTuple):
     histogram: NDArray
 
 
-class Scratch(NamedTuple):
-    """Room to solve one row."""
+class Pattern(NamedTuple):
+    """A batch's cells in CSR order, with their weights and their weighted values."""
 
+    ends: NDArray
+    cols: NDArray
+    weights: NDArray
+    pulls: NDArray
+
+
+LIVE, FREEDOM, MISFIT, SCALE, MOVED = NUMBERS = range(5)
+"""The rows of `Scratch.numbers`."""
+
+
+class Scratch(NamedTuple):
+    """Room to solve a batch of rows. `moments` and `targets` have a row for each; the rest, a lane."""
+
+    pattern: Pattern
+    moments: NDArray
+    targets: NDArray
+    # Packed matrices: one for each component, and two more.
     forms: NDArray
-    evidence: NDArray
-    shares: NDArray
-    order: NDArray
-    mean: NDArray
-    target: NDArray
-    gain: NDArray
-    anchor: NDArray
-    packed: NDArray
+    form: NDArray
     own: NDArray
+    # Vectors.
+    shifts: NDArray
+    mean: NDArray
+    anchor: NDArray
+    loadings: NDArray
+    gain: NDArray
+    spare: NDArray
+    # In double precision.
+    shares: NDArray
+    numbers: NDArray
+    cell: NDArray

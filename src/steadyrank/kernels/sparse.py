@@ -8,13 +8,24 @@ column's factor from a far cache several times, so the `_wide` forms read more o
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.kernels.jit import kernel
-from steadyrank.kernels.lanes import LANES, load, multiply_add, prefetch, spread, store, total
+from steadyrank.kernels import lane_math  # noqa: F401  (the operators)
+from steadyrank.kernels.jit import bare_kernel, inlined, kernel
+from steadyrank.kernels.lanes import LANES, load, prefetch, spread, store, total
 
-_AHEAD = 24  # observations
+_AHEAD = 16  # observations
+_TILE = 4 * LANES
 
 
-@kernel
+@inlined
+def row_product(left: NDArray, row: int, right: NDArray, col: int) -> float:
+    """left[row] . right[col]"""
+    result = spread(left.dtype.type(0))
+    for lane in range(0, left.shape[1], LANES):
+        result += load(left, row, lane) * load(right, col, lane)
+    return np.float64(total(result))
+
+
+@bare_kernel
 def sample(
     first: int, last: int, indptr: NDArray, cols: NDArray, left: NDArray, right: NDArray, out: NDArray
 ) -> None:
@@ -27,14 +38,14 @@ def sample(
             sum0 = sum1 = sum2 = sum3 = zero
             for lane in range(0, left.shape[1], LANES):
                 own = load(left, row, lane)
-                sum0 = multiply_add(own, load(right, cols[k0], lane), sum0)
-                sum1 = multiply_add(own, load(right, cols[k1], lane), sum1)
-                sum2 = multiply_add(own, load(right, cols[k2], lane), sum2)
-                sum3 = multiply_add(own, load(right, cols[k3], lane), sum3)
+                sum0 += own * load(right, cols[k0], lane)
+                sum1 += own * load(right, cols[k1], lane)
+                sum2 += own * load(right, cols[k2], lane)
+                sum3 += own * load(right, cols[k3], lane)
             out[k0], out[k1], out[k2], out[k3] = total(sum0), total(sum1), total(sum2), total(sum3)
 
 
-@kernel
+@bare_kernel
 def gather(
     first: int, last: int, indptr: NDArray, cols: NDArray, values: NDArray, right: NDArray, out: NDArray
 ) -> None:
@@ -45,71 +56,67 @@ def gather(
         for lane in range(0, right.shape[1], LANES):
             sum0 = sum1 = sum2 = sum3 = zero
             for k in range(start, end - 3, 4):
-                sum0 = multiply_add(spread(values[k]), load(right, cols[k], lane), sum0)
-                sum1 = multiply_add(spread(values[k + 1]), load(right, cols[k + 1], lane), sum1)
-                sum2 = multiply_add(spread(values[k + 2]), load(right, cols[k + 2], lane), sum2)
-                sum3 = multiply_add(spread(values[k + 3]), load(right, cols[k + 3], lane), sum3)
+                sum0 += values[k] * load(right, cols[k], lane)
+                sum1 += values[k + 1] * load(right, cols[k + 1], lane)
+                sum2 += values[k + 2] * load(right, cols[k + 2], lane)
+                sum3 += values[k + 3] * load(right, cols[k + 3], lane)
             for k in range(end - (end - start) % 4, end):
-                sum0 = multiply_add(spread(values[k]), load(right, cols[k], lane), sum0)
-            one = spread(out.dtype.type(1))
-            store(
-                out,
-                row,
-                lane,
-                multiply_add(one, multiply_add(one, sum0, sum1), multiply_add(one, sum2, sum3)),
-            )
+                sum0 += values[k] * load(right, cols[k], lane)
+            store(out, row, lane, (sum0 + sum1) + (sum2 + sum3))
 
 
-@kernel
+@bare_kernel
 def scatter(
     first: int, last: int, indptr: NDArray, cols: NDArray, values: NDArray, left: NDArray, out: NDArray
 ) -> None:
-    """out = Z.T @ left, where Z holds `values`."""
-    out[:] = 0
+    """out += Z.T @ left, where Z holds `values`."""
     for row in range(first, last):
         for lane in range(0, left.shape[1], LANES):
             own = load(left, row, lane)
             for k in range(indptr[row], indptr[row + 1]):
                 col = cols[k]
-                store(out, col, lane, multiply_add(spread(values[k]), own, load(out, col, lane)))
+                store(out, col, lane, load(out, col, lane) + values[k] * own)
 
 
-@kernel
+@inlined
+def _tile(start: int, width: int) -> tuple[int, int, int]:
+    """Where the three sets of lanes after `start` begin. Past the edge, the last one repeats."""
+    end = width - LANES
+    return min(start + LANES, end), min(start + 2 * LANES, end), min(start + 3 * LANES, end)
+
+
+@bare_kernel
 def gather_wide(
     first: int, last: int, indptr: NDArray, cols: NDArray, values: NDArray, right: NDArray, out: NDArray
 ) -> None:
-    zero, end = spread(out.dtype.type(0)), right.shape[1] - LANES
-    for row in range(first, last):
-        for lane0 in range(0, end + 1, 4 * LANES):
-            lane1, lane2, lane3 = (
-                min(lane0 + LANES, end),
-                min(lane0 + 2 * LANES, end),
-                min(lane0 + 3 * LANES, end),
-            )
-            sum0 = sum1 = sum2 = sum3 = zero
+    for lane0 in range(0, right.shape[1], _TILE):
+        lane1, lane2, lane3 = _tile(lane0, right.shape[1])
+        for row in range(first, last):
+            sum0 = sum1 = sum2 = sum3 = spread(out.dtype.type(0))
             for k in range(indptr[row], indptr[row + 1]):
-                value, col = spread(values[k]), cols[k]
-                sum0 = multiply_add(value, load(right, col, lane0), sum0)
-                sum1 = multiply_add(value, load(right, col, lane1), sum1)
-                sum2 = multiply_add(value, load(right, col, lane2), sum2)
-                sum3 = multiply_add(value, load(right, col, lane3), sum3)
+                value, col = values[k], cols[k]
+                sum0 += value * load(right, col, lane0)
+                sum1 += value * load(right, col, lane1)
+                sum2 += value * load(right, col, lane2)
+                sum3 += value * load(right, col, lane3)
             store(out, row, lane0, sum0)
             store(out, row, lane1, sum1)
             store(out, row, lane2, sum2)
             store(out, row, lane3, sum3)
 
 
-@kernel
+@bare_kernel
 def scatter_wide(
     first: int, last: int, indptr: NDArray, cols: NDArray, values: NDArray, left: NDArray, out: NDArray
 ) -> None:
-    out[:] = 0
-    for row in range(first, last):
-        for k in range(indptr[row], indptr[row + 1]):
-            value, col, coming = spread(values[k]), cols[k], cols[min(k + _AHEAD, len(cols) - 1)]
-            for lane in range(0, left.shape[1], LANES):
-                prefetch(out, coming, lane)
-                store(out, col, lane, multiply_add(value, load(left, row, lane), load(out, col, lane)))
+    for start in range(0, left.shape[1], _TILE):
+        stop = min(start + _TILE, left.shape[1])
+        for row in range(first, last):
+            for k in range(indptr[row], indptr[row + 1]):
+                value, col, coming = values[k], cols[k], cols[min(k + _AHEAD, indptr[last] - 1)]
+                for lane in range(start, stop, LANES):
+                    prefetch(out, coming, lane)
+                    store(out, col, lane, load(out, col, lane) + value * load(left, row, lane))
 
 
 @kernel

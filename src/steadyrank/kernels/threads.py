@@ -20,6 +20,7 @@ from steadyrank.team import current_team
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
+_RANGE_ENTRIES = 1 << 17
 
 
 def thread_count() -> int:
@@ -65,6 +66,12 @@ def parallel_sum(function: Callable[[Part], Any], parts: Sequence[Part]) -> Any:
     shares = [parts[len(parts) * k // count : len(parts) * (k + 1) // count] for k in range(count)]
     first, *others = parallel_map(add_up, shares)
     return sum(others, first)
+
+
+def ranges(count: int, entries_each: int) -> list[tuple[int, int]]:
+    """Cut `count` items into cache-sized ranges, each worth a thread's while."""
+    step = max(_RANGE_ENTRIES // max(entries_each, 1), 1)
+    return [(first, min(first + step, count)) for first in range(0, count, step)]
 
 
 @contextmanager
