@@ -1,12 +1,15 @@
 """What the benchmarks share: options, timing, tables and the MovieLens splits."""
 
 import argparse
+import subprocess
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
 
 import steadyrank as sr
+from steadyrank.kernels.entries import entries
 
 
 def run(description, *parts):
@@ -29,6 +32,11 @@ def timed(call, repeats=1):
         result = call()
         least = min(least, time.perf_counter() - start)
     return least, result
+
+
+def python(*arguments):
+    """Run a new Python process, without its standard output."""
+    subprocess.run([sys.executable, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
 
 
 def line(*cells):
@@ -68,7 +76,7 @@ def coverage(model, rows, cols, values):
 def squared_objective(seen, left, right, penalty):
     """The mean squared residual of `left @ right.T` plus `penalty` times its nuclear norm."""
     left, right = np.asarray(left, float), np.asarray(right, float)
-    residuals = seen.values - sr.datasets.planted.entries(left, right, seen.rows, seen.cols)
+    residuals = seen.values - entries(left, right, seen.rows, seen.cols)
     core = np.linalg.qr(left, "r") @ np.linalg.qr(right, "r").T
     return np.mean(residuals**2) + penalty * np.linalg.svd(core, compute_uv=False).sum()
 

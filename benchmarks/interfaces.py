@@ -3,14 +3,12 @@
 Each figure is the least of several runs.
 """
 
-import subprocess
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
-from common import header, line, run, timed
+from common import header, line, python, run, timed
 
 import steadyrank as sr
 from steadyrank.files import read
@@ -20,10 +18,6 @@ RATINGS, TABLE_SHAPE = "ml-1m/ratings.csv.gz", (100_000, 50)
 
 def seconds(work, repeats=2):
     return timed(work, repeats)[0]
-
-
-def python(*arguments):
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
 
 
 def print_table(title, heading, base, times):

@@ -6,6 +6,7 @@ import numpy as np
 from common import cmfrec_to_reach, header, line, run, timed
 
 import steadyrank as sr
+from steadyrank.kernels.entries import entries
 
 
 def completion_problem(rng, shape, share, rank=5, skew=0.0, condition=1.0, shrinkage=1.0):
@@ -16,7 +17,7 @@ def completion_problem(rng, shape, share, rank=5, skew=0.0, condition=1.0, shrin
     draws = int(-np.log1p(-share) * shape[0] * shape[1])
     rows, cols = (rng.choice(len(side), draws, p=side / side.sum()) for side in odds)
     rows, cols = np.divmod(np.unique(rows * shape[1] + cols), shape[1])
-    values = sr.datasets.planted.entries(left, right, rows, cols) + 0.3 * rng.standard_normal(len(rows))
+    values = entries(left, right, rows, cols) + 0.3 * rng.standard_normal(len(rows))
     noise = 0.3 * sum(np.sqrt(np.quantile(np.bincount(side), 0.99)) for side in (rows, cols))
     return sr.Observations(rows, cols, values, shape), shrinkage * 2 * noise / len(rows)
 

@@ -176,6 +176,8 @@ def _largest_allowed(gap_given: Callable[[float], float], tol: float, near: floa
     """The largest dual norm at which the gap is within `tol`, or 0 if there is none."""
     low, high = 0.0, 1e3 * near
     for _ in range(50):
+        if high - low < 1e-3 * tol * low:
+            break
         middle = (low + high) / 2
         low, high = (middle, high) if gap_given(middle) <= tol else (low, middle)
     return low

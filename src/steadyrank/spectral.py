@@ -57,14 +57,12 @@ def svd(matrix: NDArray) -> tuple[NDArray, NDArray, NDArray]:
 def whitener(gram: NDArray) -> NDArray:
     """W such that X @ W is an orthonormal basis, given X.T @ X. Directions lost to rounding are dropped."""
     gram = np.asarray(gram)  # it is small, so a device hands it to the host
-    floor = 300 * np.finfo(gram.dtype).eps
-    norms = np.sqrt(gram.diagonal(), dtype=float)
-    scale = 1 / np.where(norms > 0, norms, np.inf)
-    correlation = scale[:, None] * gram * scale
-    upper, failed = scipy.linalg.lapack.dpotrf(correlation)
-    if len(gram) and not failed and upper.diagonal().min() ** 2 > 30 * floor:
-        return scale[:, None] * scipy.linalg.lapack.dtrtri(upper)[0]
-    values, vectors = np.linalg.eigh(correlation)
+    floor, squares = 300 * np.finfo(gram.dtype).eps, gram.diagonal()
+    upper, failed = scipy.linalg.lapack.dpotrf(gram)
+    if len(gram) and not failed and min((upper.diagonal() ** 2 / squares).tolist()) > 30 * floor:
+        return scipy.linalg.lapack.dtrtri(upper, overwrite_c=True)[0]
+    scale = 1 / np.sqrt(np.where(squares > 0, squares, np.inf), dtype=float)
+    values, vectors = np.linalg.eigh(scale[:, None] * gram * scale)
     return scale[:, None] * vectors[:, values > floor] / np.sqrt(values[values > floor])
 
 

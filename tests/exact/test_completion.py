@@ -182,3 +182,10 @@ def test_a_penalty_so_small_that_the_optimum_follows_gross_errors(loss, bounds):
     solution = sr.solve(data, loss, 1e-2, bounds=bounds)
     assert solution.converged
     assert solution.objective == pytest.approx(1e10, rel=2e-3)
+
+
+@pytest.mark.parametrize("count", [0, 10, 1_200_000])
+def test_predict_gives_the_matrix_entries(count):
+    solution, rng = sr.solve(triples((60, 40), 1500), sr.Squared(), PENALTY), np.random.default_rng(0)
+    rows, cols = (rng.integers(side, size=count) for side in solution.shape)
+    np.testing.assert_allclose(solution.predict(rows, cols), solution.low_rank()[rows, cols], atol=1e-12)

@@ -10,10 +10,11 @@ import scipy.sparse
 
 import steadyrank as sr
 from steadyrank.datasets import make_low_rank_plus_sparse, make_sampled
+from steadyrank.kernels.entries import largest_entry
 from steadyrank.report import write_report
 from steadyrank.theory import trust
 from steadyrank.theory.diagnosis.connection import counts_and_groups
-from steadyrank.theory.diagnosis.tangent import Tangent, largest_entry
+from steadyrank.theory.diagnosis.tangent import Tangent
 from steadyrank.theory.diagnosis.uniqueness import find_certificate
 
 

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from steadyrank.bayes.state import State
 from steadyrank.estimate.rows import TRUSTED
+from steadyrank.kernels.entries import entries
 
 _WANTED, _MOST, _FEWEST = 4_000, 50_000, 10
 _CLIP = 3.0  # column units; outliers in the held cells count the same for every variant
@@ -34,7 +35,7 @@ class Holdout:
         return bool(gain > standard_errors * np.sqrt(max(squares - gain**2 / max(count, 1), 0)) + 1e-3 * loss)
 
     def losses(self, state: State) -> NDArray:
-        means = np.einsum("nk,nk->n", state.side.means[self.rows], state.means[self.cols])
+        means = entries(state.side.means, state.means, self.rows, self.cols)
         return np.minimum((self.values - means) ** 2, _CLIP**2)
 
     def measure(self, state: State) -> dict[str, float]:

@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from steadyrank.kernels import dense
-from steadyrank.kernels.lanes import aligned_empty
 from steadyrank.kernels.threads import parallel_map, parallel_sum
 from steadyrank.team import Summable, Team, current_team, team_property
 
@@ -129,7 +128,7 @@ class Block(ABC):
         return array
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
-        return aligned_empty(shape, dtype)
+        return np.empty(shape, dtype)
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
         return np.zeros(shape, dtype)

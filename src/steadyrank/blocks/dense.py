@@ -24,7 +24,7 @@ class DenseBlock(Block):
         count = -(-len(array) // max(self.piece_cells // array.shape[1], _MIN_PIECE_ROWS))
         if count > 1:
             count += -count % thread_count()
-        edges = np.unique(np.linspace(0, len(array), count + 1).astype(int)).tolist()
+        edges = sorted({len(array) * k // max(count, 1) for k in range(count + 1)})
         self.pieces = [DensePiece(slice(*rows), slice(*rows)) for rows in pairwise(edges)]
 
     @team_property

@@ -54,6 +54,9 @@ class SparseBlock(Block):
     def residual(self, piece: Piece, estimate: NDArray) -> NDArray:
         return self.values[piece.index] - estimate
 
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
+        return aligned_empty(shape, dtype)
+
     def row_of_each(self) -> NDArray:
         return np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(self.indptr))
 

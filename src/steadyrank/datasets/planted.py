@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.kernels.entries import entries, largest_entry
 from steadyrank.memory import require_memory
 from steadyrank.observations import Observations
 
 Seed = int | np.random.Generator | None
-_BLOCK_CELLS = 1 << 22
 _DEGREES_OF_FREEDOM = {"t3": 3, "cauchy": 1}
 
 
@@ -53,7 +53,7 @@ def make_sampled(
         raise ValueError(f"noise must be 'gaussian', 't3' or 'cauchy', not {noise!r}")
     rng = np.random.default_rng(seed)
     left, right = _factors(shape, rank, rng)
-    left *= min(1.0, bound / _largest_entry(left, right))
+    left *= min(1.0, bound / largest_entry(left, right))
     rows, cols = rng.integers(shape[0], size=n), rng.integers(shape[1], size=n)
     errors = rng.standard_normal(n) if noise == "gaussian" else rng.standard_t(_DEGREES_OF_FREEDOM[noise], n)
     values = entries(left, right, rows, cols) + scale * errors
@@ -94,14 +94,6 @@ def make_low_rank_plus_sparse(
     return Planted(data, low_rank, sparse)
 
 
-def entries(left: NDArray, right: NDArray, rows: NDArray, cols: NDArray) -> NDArray:
-    """Some entries of `left @ right.T`, one factor at a time to keep the memory at that of the result."""
-    values = np.zeros(len(rows))
-    for one, other in zip(left.T, right.T, strict=True):
-        values += one[rows] * other[cols]
-    return values
-
-
 def require_shares(**shares: float) -> None:
     for name, share in shares.items():
         if not 0 <= share <= 1:
@@ -112,14 +104,3 @@ def _factors(shape: tuple[int, int], rank: int, rng: np.random.Generator) -> tup
     if not 1 <= rank <= min(shape):
         raise ValueError(f"rank must be from 1 to the shorter side of {shape}, not {rank}")
     return rng.standard_normal((shape[0], rank)), rng.standard_normal((shape[1], rank))
-
-
-def _largest_entry(left: NDArray, right: NDArray) -> float:
-    """Take rows from the longest down, and stop when Cauchy-Schwarz rules out the rest."""
-    lengths, longest_right = np.linalg.norm(left, axis=1), np.linalg.norm(right, axis=1).max()
-    order, step, largest = np.argsort(-lengths), max(_BLOCK_CELLS // len(right), 1), 0.0
-    for start in range(0, len(left), step):
-        if lengths[order[start]] * longest_right <= largest:
-            break
-        largest = max(largest, np.abs(left[order[start : start + step]] @ right.T).max())
-    return largest

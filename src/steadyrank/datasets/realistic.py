@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from steadyrank.datasets.planted import Seed, entries, require_shares
+from steadyrank.datasets.planted import Seed, require_shares
+from steadyrank.kernels.entries import entries
 
 MISSING_CODE = -200.0
 _TASTES = 5

@@ -21,11 +21,11 @@ from steadyrank.estimate.packing import (
     pack_prior,
 )
 from steadyrank.estimate.rows import RowSide, room_for_last_pass, row_ranges, standard_block
+from steadyrank.kernels.entries import entries
 from steadyrank.kernels.records import Columns, Prior
 from steadyrank.observations import Observations
 
 Kind = Literal["table", "ratings"]
-_CHUNK = 1 << 16
 
 
 class Surprise(NamedTuple):
@@ -123,7 +123,7 @@ class Estimate:
 
     def mean(self, rows: NDArray, cols: NDArray) -> NDArray:
         """The mean at cells, given as two 1-D index arrays."""
-        products = _products(self.row_factors, self.col_factors, rows, cols)
+        products = entries(self.row_factors, self.col_factors, rows, cols)
         inner = np.where(rows < 0, 0.0, self.row_offsets[rows] + np.where(cols < 0, 0, products))
         return _pick(self.col_offsets, cols) + _pick(self.col_units, cols) * inner
 
@@ -203,7 +203,9 @@ class Estimate:
         """A column never seen could be any of those seen."""
         columns = np.column_stack([self.col_factors, self.col_offsets / self.col_units.mean()])
         variances = np.vstack([self.col_variances, columns.var(axis=0) + self.col_variances.mean(axis=0)])
-        factors = _products(self.row_factors, variances[:, :-1], rows, cols, power=2)
+        few = len(rows) < len(self.row_factors)
+        squares = (self.row_factors[rows] if few else self.row_factors) ** 2
+        factors = entries(squares, variances[:, :-1], np.arange(len(rows)) if few else rows, cols)
         return np.where(rows < 0, 0, factors) + variances[cols, -1]
 
     def _sides(
@@ -240,14 +242,6 @@ class Estimate:
         rows = np.column_stack([self.row_factors, self.row_offsets]).astype(float)
         moments = rows.T @ rows / len(rows)
         return (moments + np.diag(1e-6 * moments.diagonal() + LEAST_NOISE))[None]
-
-
-def _products(left: NDArray, right: NDArray, rows: NDArray, cols: NDArray, power: int = 1) -> NDArray:
-    out = np.empty(len(rows))
-    for start in range(0, len(rows), _CHUNK):
-        part = slice(start, start + _CHUNK)
-        out[part] = np.einsum("nk,nk->n", left[rows[part]] ** power, right[cols[part]])
-    return out
 
 
 def _pick(per_line: NDArray, index: NDArray) -> NDArray:

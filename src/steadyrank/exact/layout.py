@@ -142,9 +142,8 @@ def _shared_median_size(values: NDArray, count: int) -> float:
     """The median of the members' medians, weighted by their observations; 1 if all values are zero."""
     median = _median_size(values)
     medians, counts = current_team().gather(np.array([median, count * (median > 0)])).T
-    if not counts.any():
-        return 1.0
-    return float(np.quantile(medians, 0.5, weights=counts, method="inverted_cdf"))
+    order = np.argsort(medians)
+    return float(medians[order[np.searchsorted(counts[order].cumsum(), counts.sum() / 2)]]) or 1.0
 
 
 def _median_size(values: NDArray) -> float:

@@ -8,11 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from steadyrank.exact.outlying import Outlying
 from steadyrank.exact.stopping import Record
+from steadyrank.kernels.entries import entries
 from steadyrank.memory import require_memory
 from steadyrank.observations import as_indices
 from steadyrank.team import Traffic
-
-_BATCH = 1 << 14
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,11 +51,7 @@ class Solution:
         rows, cols = np.broadcast_arrays(
             as_indices(rows, self.shape[0], "rows"), as_indices(cols, self.shape[1], "cols")
         )
-        out, right = np.empty(rows.shape), self.Vt.T * self.s
-        for start in range(0, out.size, _BATCH):
-            batch = slice(start, start + _BATCH)
-            out.flat[batch] = np.einsum("ij,ij->i", self.U[rows.flat[batch]], right[cols.flat[batch]])
-        return out[()]
+        return entries(self.U, self.Vt.T * self.s, rows.ravel(), cols.ravel()).reshape(rows.shape)[()]
 
     def low_rank(self) -> NDArray:
         """The whole matrix, in float32 if the data was."""

@@ -13,6 +13,8 @@ _MOST_SHARES = 16
 def product(first: NDArray, second: NDArray) -> NDArray:
     """`first @ second`. The split depends on the shapes alone, so the bits do not depend on the threads."""
     (height, inner), width = first.shape, second.shape[1]
+    if height * inner * width < 2 * _SHARE:
+        return first @ second
     count = min(height * inner * width // _SHARE, _MOST_SHARES, max(height, inner) // 256) // 2 * 2
     if count < 2 or not (isinstance(first, np.ndarray) and isinstance(second, np.ndarray)):
         return first @ second

@@ -31,8 +31,7 @@ def thread_count() -> int:
 
 def parallel_map(function: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
     """`function` of each part, in order, on all cores. `function` must not call this again."""
-    count = min(thread_count(), len(parts))
-    if count <= 1:
+    if len(parts) <= 1 or (count := min(thread_count(), len(parts))) == 1:
         return [function(part) for part in parts]
     results: list[Any] = [None] * len(parts)
     waiting = iter(range(len(parts)))
@@ -62,6 +61,8 @@ def parallel_sum(function: Callable[[Part], Any], parts: Sequence[Part]) -> Any:
             running += function(part)
         return running
 
+    if len(parts) == 1:
+        return function(parts[0])
     count = min(thread_count(), len(parts))
     shares = [parts[len(parts) * k // count : len(parts) * (k + 1) // count] for k in range(count)]
     first, *others = parallel_map(add_up, shares)

@@ -58,17 +58,16 @@ class _Twin:
         self.kernels = block.kernels
 
     def shifted(self, piece: Piece, data: NDArray, fitted: NDArray, steps: NDArray) -> NDArray:
-        arrays = (data, fitted, self.matrix[piece.index], self.dual[piece.index])
-        return self.kernels.shifted_residual(*(array.ravel() for array in arrays), steps).reshape(
-            fitted.shape
-        )
+        own = self.matrix[piece.index].ravel(), self.dual[piece.index].ravel()
+        return self.kernels.shifted_residual(data.ravel(), fitted.ravel(), *own, steps).reshape(fitted.shape)
 
     def update(
         self, piece: Piece, data: NDArray, fitted: NDArray, noise: PieceMap, steps: NDArray
     ) -> tuple[NDArray, NDArray]:
         shifted = self.shifted(piece, data, fitted, steps)
-        arrays = (fitted, shifted, noise(piece, shifted), self.matrix[piece.index], self.dual[piece.index])
-        target, sums = self.kernels.update_twin(*(array.ravel() for array in arrays), steps)
+        own = self.matrix[piece.index].ravel(), self.dual[piece.index].ravel()
+        cells = fitted.ravel(), shifted.ravel(), noise(piece, shifted).ravel()
+        target, sums = self.kernels.update_twin(*cells, *own, steps)
         return target.reshape(fitted.shape), sums
 
 
@@ -81,7 +80,8 @@ class _Solver:
         self.basis = self.widened(start.right, max(start.rank + 16, min(self.block.shape[1] // 16, 64), 24))
         self.step = self.next_step = self.softness = self.first_step(start.rank > 0)
         self.relaxation, self.refinement = 1.0, Refinement(problem)
-        self.iteration = 0
+        self.places = {piece.rows.start: place for place, piece in enumerate(self.block.pieces)}
+        self.iteration = self.least_spare = 0
 
     def first_step(self, warm: bool) -> float:
         """A threshold above the spectral norm of what the first sweep takes for noise."""
@@ -116,11 +116,11 @@ class _Solver:
             )
 
         split, self.softness = problem.loss.split(block, shifted, self.step, self.softness, accuracy=0.7)
-        loss_steps, sums = self.steps(self.softness), np.zeros((block.shape[0], 2, 6))
+        loss_steps, sums = self.steps(self.softness), np.zeros((len(block.pieces), 2, 6))
         self.image = block.empty((block.shape[0], basis.shape[1]), block.dtype)
 
         def visit(piece: Piece) -> NDArray:
-            fitted, own = piece.sample(self.left, self.right), sums[piece.rows.start]
+            fitted, own = piece.sample(self.left, self.right), sums[self.places[piece.rows.start]]
             target, own[0] = self.twins[0].update(
                 piece, block.values[piece.index], fitted, split.noise, loss_steps
             )
@@ -158,7 +158,7 @@ class _Solver:
                 box_value=block.sum_over_cells(lambda piece: least_product(push[piece.index], bounds))
             )
         factors = partial(factor_svd, self.left, self.right, block.total)
-        sensitivity = self.values.max(initial=0) / self.step
+        sensitivity = float(self.values[0]) / self.step if rank else 0.0
         return State(
             factors,
             rank,
@@ -177,15 +177,14 @@ class _Solver:
         # In double precision: when the image is nearly of lower rank, these products cancel.
         projected = product(self.products[:width].astype(float), to_orthonormal / twins)
         squares, rotation = np.linalg.eigh(product(projected.T, projected))
-        kept = squares > 1e-15 * squares.max(initial=0)
-        singular, rotation = np.sqrt(squares[kept][::-1]), rotation[:, kept][:, ::-1]
+        lost = squares.searchsorted(1e-15 * squares[-1], "right") if len(squares) else 0
+        singular, rotation = np.sqrt(squares[lost:][::-1]), rotation[:, lost:][:, ::-1]
         basis = product(projected, rotation / singular)
         self.values, _ = self.problem.shrink(singular, self.next_step / twins)
         rank = len(self.values)
         mix = product(to_orthonormal, rotation[:, :rank] * self.values)
         self.left, self.right = self.image, self.block.prepare(product(basis[:, :rank], mix.T))
-        crowded = rank + 2 >= self.basis.shape[1]
-        self.basis = self.widened(basis, rank + (max(16, rank // 2) if crowded else max(8, rank // 8)))
+        self.basis = self.widened(basis, rank + self.spare_directions(singular * twins / self.next_step))
 
         # The usual ever-falling step ends at a feasible point that is not optimal. This one keeps the
         # two errors level, and changes less and less, as ADMM's convergence needs.
@@ -198,6 +197,16 @@ class _Solver:
         self.softness += self.next_step - self.step
         self.step, self.next_step = self.next_step, self.next_step * factor ** min(100 / self.iteration, 1)
         self.relaxation = 1.0 if self.refinement.active else _RELAXATION
+
+    def spare_directions(self, over_threshold: NDArray) -> int:
+        """How far the next basis goes past the rank, given the singular values in this one."""
+        rank = len(self.values)
+        late = self.primal_error + self.dual_error < 30 * self.problem.tol and not self.refinement.active
+        # In a crowd at the threshold, a direction outside the basis takes many sweeps to come into it.
+        if late and len(over_threshold) and over_threshold[-1] > 0.85:
+            self.least_spare = max(self.least_spare, int(1.3 * (len(over_threshold) - rank)))
+        full = rank + 2 >= self.basis.shape[1]
+        return max(self.least_spare, max(16, rank // 2) if full else max(8, rank // 8))
 
     def widened(self, basis: NDArray, size: int) -> NDArray:
         """The first `size` columns of an orthonormal basis, made up with random directions."""

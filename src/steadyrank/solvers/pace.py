@@ -10,6 +10,7 @@ from steadyrank.problem import Problem, State
 
 _EXACT_MISFIT = 1e-6
 _SINGLE_TOL, _SINGLE_RANGE, _SINGLE_SLOPE = 5e-5, 1e15, 1e4
+_SINGLE_EPS = float(np.finfo(np.float32).eps)
 _PATIENCE = 20
 
 
@@ -25,9 +26,7 @@ def needs_double(problem: Problem, state: State) -> bool:
     """Whether single precision's rounding would keep the gap above the tolerance."""
     if state.dual.terms[0][1].dtype != np.float32:
         return False
-    return state.sensitivity * np.finfo(np.float32).eps > 0.3 * np.clip(
-        state.estimate, problem.tol, 10 * problem.tol
-    )
+    return state.sensitivity * _SINGLE_EPS > 0.3 * min(max(state.estimate, problem.tol), 10 * problem.tol)
 
 
 def first_smoothing(problem: Problem, size: float) -> float:
@@ -78,7 +77,7 @@ class Refinement:
         self.active = False
         if self.finished or self.problem.loss.fixed_softness or not rank or misfit.cells < 1.3 * freedom:
             return
-        relative = misfit.typical / sqrt(np.square(singular_values).sum() / (block.height * block.shape[1]))
+        relative = misfit.typical / sqrt(singular_values @ singular_values / (block.height * block.shape[1]))
         # Faint noise leaves a level misfit spread over all cells; tiny outliers leave it in a few.
         spread = misfit.absolute_sum > 0.5 * misfit.cells * misfit.typical
         self.level = (

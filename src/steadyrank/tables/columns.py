@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.tables.frame import Frame
-from steadyrank.tables.labels import encode
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|index)$|^id[\W_]|^(no|nr|row|key|unnamed: 0|__index_level_\d+__|)$)|[a-z]I[Dd]$"
@@ -71,7 +70,7 @@ def looks_long(frame: Frame, modelled: list[int]) -> bool:
     for position in (0, 1):
         if frame.dtypes[position].is_float() or frame.column(position).null_count():
             return False
-    (rows, row_codes), (cols, col_codes) = encode(frame.labels(0)), encode(frame.labels(1))
+    (rows, row_codes), (cols, col_codes) = frame.encoded(0), frame.encoded(1)
     pairs = len(np.unique(row_codes.astype(np.int64) * len(cols) + col_codes))
     return max(len(rows), len(cols)) <= 0.75 * height and pairs >= 0.9 * height
 

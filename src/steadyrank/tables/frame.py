@@ -9,7 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.tables.labels import as_label_array
+from steadyrank.tables.labels import Labels, encode
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +59,8 @@ class Frame:
     def column(self, position: int) -> Any:
         return self.body.get_column(str(position))
 
-    def labels(self, position: int) -> NDArray:
-        return as_label_array(self.column(position).to_native())
+    def encoded(self, position: int) -> tuple[Labels, NDArray[np.integer]]:
+        return encode(self.column(position).to_native())
 
     def numbers(self, positions: Sequence[int]) -> NDArray[np.floating]:
         """The columns as a new float array with NaN for nulls; float32 only if all of them are."""

@@ -1,6 +1,6 @@
 """The names of a matrix's rows or columns, and the way from a name to a position."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from steadyrank.observations import as_indices
 
 UNSEEN = -1
+_LONG_COLUMN = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +65,11 @@ class Labels:
 
     def find(self, labels: Any, what: str) -> NDArray[np.integer]:
         """The position of each label, or UNSEEN. `what` names the argument in errors."""
-        asked = self.asked(labels)
         if self.names is None:
-            return as_indices(asked, self.size, what)
+            return as_indices(labels, self.size, what)
+        if text := _distinct_text(labels):
+            return self.find(text[0], what)[text[1]]
+        asked = self.asked(labels)
         flat = asked.ravel()
         if self.zone:
             flat = np.array([_in_utc(time, self.zone, what) for time in flat.tolist()], "datetime64[us]")
@@ -125,6 +128,8 @@ def _in_utc(time: Any, zone: str, what: str) -> datetime:
 
 def as_label_array(labels: Any) -> NDArray:
     """Numbers and zoneless dates as a typed array, anything else as objects. No id passes through a float."""
+    if text := _distinct_text(labels):
+        return text[0][text[1]]
     if (dtype := getattr(labels, "dtype", getattr(labels, "type", None))) is not None:
         array = np.asarray(labels)
         zoned = getattr(dtype, "time_zone", None) or getattr(dtype, "tz", None)
@@ -141,8 +146,27 @@ def as_label_array(labels: Any) -> NDArray:
     return array
 
 
-def encode(ids: NDArray) -> tuple[Labels, NDArray[np.integer]]:
+def _distinct_text(labels: Any) -> tuple[NDArray, NDArray] | None:
+    """A long text column of a frame as its distinct values and their codes: an object for each is slow."""
+    if not (hasattr(labels, "to_numpy") and isinstance(labels, Sized) and len(labels) >= _LONG_COLUMN):
+        return None
+    import narwhals.stable.v2 as nw
+
+    series = nw.from_native(labels, series_only=True, pass_through=True)
+    is_text = isinstance(series, nw.Series) and series.dtype == nw.String
+    if not is_text or getattr(labels, "dtype", None) is np.dtype(object) or series.null_count():
+        return None
+    distinct = series.unique().to_list()
+    codes = series.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int32)
+    return np.array(distinct, object), codes.to_numpy()
+
+
+def encode(ids: Any) -> tuple[Labels, NDArray[np.integer]]:
     """The distinct ids, sorted if they can be, and the position of each id among them."""
+    if text := _distinct_text(ids):
+        labels, places = encode(text[0])
+        return labels, places[text[1]]
+    ids = ids if isinstance(ids, np.ndarray) else as_label_array(ids)
     if ids.dtype.kind in "iu" and int(ids.max()) - int(ids.min()) <= len(ids):
         steps = np.subtract(ids, ids.min(), dtype=np.uint64 if ids.dtype.kind == "u" else np.int64)
         present = np.bincount(steps.view(np.int64)) > 0

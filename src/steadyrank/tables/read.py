@@ -17,7 +17,7 @@ from steadyrank.tables.columns import (
     require_numbers,
 )
 from steadyrank.tables.frame import Frame
-from steadyrank.tables.labels import Labels, encode
+from steadyrank.tables.labels import Labels
 from steadyrank.tables.table import Layout, Table
 
 
@@ -70,7 +70,7 @@ def read_long(frame: Frame, long: Sequence[Any] | bool) -> Table:
         gaps = column.is_null() | column.is_nan() if frame.dtypes[position].is_float() else column.is_null()
         if gaps.any():
             raise ValueError(f"column {name!r} has no id in row {gaps.arg_true()[0]}")
-    (rows, row_codes), (cols, col_codes) = (encode(frame.labels(position)) for position in positions[:2])
+    (rows, row_codes), (cols, col_codes) = map(frame.encoded, positions[:2])
     values = frame.numbers(positions[2:])[:, 0]
     if np.isinf(values).any():
         line = np.isinf(values).argmax()

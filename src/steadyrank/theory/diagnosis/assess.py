@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import norm  # unlike NumPy's, it neither overflows nor underflows
 
 from steadyrank.arguments import require_positive
+from steadyrank.kernels.entries import largest_entry
 from steadyrank.kernels.threads import serial_blas
 from steadyrank.matrices import Absent, as_observations
 from steadyrank.memory import require_memory
 from steadyrank.theory.diagnosis import connection
 from steadyrank.theory.diagnosis.findings import Findings
 from steadyrank.theory.diagnosis.subject import Subject, of_model, of_solution
-from steadyrank.theory.diagnosis.tangent import Tangent, largest_entry
+from steadyrank.theory.diagnosis.tangent import Tangent
 from steadyrank.theory.diagnosis.uniqueness import DualCertificate, find_certificate
 from steadyrank.theory.diagnosis.verdict import Trust
 

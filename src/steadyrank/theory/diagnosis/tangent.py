@@ -12,7 +12,6 @@ from steadyrank.observations import Observations
 
 _MAX_STEPS, _CHECK_EVERY = 2000, 10
 _ACCURACY, _UNSEEN = 1e-3, 1e-9
-_PANEL = 1024
 
 
 class Tangent:
@@ -64,21 +63,3 @@ class Tangent:
                     break
             previous, vector = vector, image / beside[-1]
         return sqrt(max(1 - least, 0.0))
-
-
-def largest_entry(left: NDArray, right: NDArray) -> float:
-    """Of `left @ right.T`, in size. Longest rows first, until Cauchy-Schwarz rules out the rest."""
-    panels = []
-    for factor in left, right:
-        lengths = np.linalg.norm(factor, axis=1)
-        order = np.argsort(-lengths)
-        panels.append(
-            [(lengths[order[k]], factor[order[k : k + _PANEL]]) for k in range(0, len(order), _PANEL)]
-        )
-    largest = 0.0
-    for row_length, rows in panels[0]:
-        for col_length, cols in panels[1]:
-            if row_length * col_length <= largest:
-                break
-            largest = max(largest, float(np.abs(rows @ cols.T).max()))
-    return largest
