@@ -156,7 +156,7 @@ def test_regression_ignores_a_third_of_outliers():
     rng = np.random.default_rng(0)
     design, truth = rng.standard_normal((4, 200)), rng.standard_normal((50, 4))
     targets = truth @ design + 0.01 * rng.standard_normal((50, 200)) + 5 * (rng.random((50, 200)) < 0.33)
-    found, _ = Regression(np.float32(design)).fit(np.float32(targets))
+    found = Regression(np.float32(design)).fit(np.float32(targets)).coefficients
     np.testing.assert_allclose(found, truth, atol=0.01)
 
 

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from steadyrank.blocks.base import Block, Line, Piece
 from steadyrank.kernels import sparse as kernels
-from steadyrank.kernels.lanes import LANES, aligned_empty, aligned_zeros, padded_width
+from steadyrank.kernels.lanes import LANES, aligned_empty, aligned_zeros, padded, padded_width
 from steadyrank.kernels.threads import parallel_map, thread_count
 from steadyrank.observations import Observations
 
@@ -61,13 +61,9 @@ class SparseBlock(Block):
         return np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(self.indptr))
 
     def prepare(self, factor: NDArray, dtype: np.dtype | None = None) -> NDArray:
-        dtype, (height, width) = dtype or self.dtype, factor.shape
+        dtype, width = dtype or self.dtype, factor.shape[1]
         ready = factor.dtype == dtype and width == padded_width(width) and factor.flags.c_contiguous
-        if ready and factor.ctypes.data % 64 == 0:
-            return factor
-        padded = aligned_empty((height, padded_width(width)), dtype)
-        padded[:, :width], padded[:, width:] = factor, 0
-        return padded
+        return factor if ready and factor.ctypes.data % 64 == 0 else padded(factor, dtype)
 
     def sample(self, left: NDArray, right: NDArray) -> NDArray:
         """The observed entries of `left @ right.T`, in stored order."""
@@ -78,19 +74,19 @@ class SparseBlock(Block):
         return out
 
     def times(self, cells: NDArray, right: NDArray) -> NDArray:
-        padded = self.prepare(right, cells.dtype)
-        out = aligned_empty((self.shape[0], padded.shape[1]), cells.dtype)
+        thin = self.prepare(right, cells.dtype)
+        out = aligned_empty((self.shape[0], thin.shape[1]), cells.dtype)
         gather = kernels.gather_wide if right.shape[1] > LANES else kernels.gather
-        parallel_map(lambda rows: gather(*rows, self.indptr, self.cols, cells, padded, out), self.shares)
+        parallel_map(lambda rows: gather(*rows, self.indptr, self.cols, cells, thin, out), self.shares)
         return out[:, : right.shape[1]]
 
     def transposed_times(self, cells: NDArray, left: NDArray) -> NDArray:
-        padded = self.prepare(left, cells.dtype)
+        thin = self.prepare(left, cells.dtype)
         scatter = kernels.scatter_wide if left.shape[1] > LANES else kernels.scatter
 
         def share(rows: tuple[int, int]) -> NDArray:
-            out = aligned_zeros((self.shape[1], padded.shape[1]), cells.dtype)
-            scatter(*rows, self.indptr, self.cols, cells, padded, out)
+            out = aligned_zeros((self.shape[1], thin.shape[1]), cells.dtype)
+            scatter(*rows, self.indptr, self.cols, cells, thin, out)
             return out
 
         out, *others = parallel_map(share, self.shares)

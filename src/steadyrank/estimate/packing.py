@@ -9,7 +9,7 @@ from scipy.special import betaln
 
 from steadyrank.kernels import trust
 from steadyrank.kernels.gaussian import pack_moments
-from steadyrank.kernels.lanes import LANES, aligned_empty, aligned_zeros, padded_width
+from steadyrank.kernels.lanes import LANES, aligned_empty, aligned_zeros, padded, padded_width
 from steadyrank.kernels.records import NUMBERS, Columns, Pattern, Prior, Scratch, Sums
 from steadyrank.kernels.threads import parallel_map, ranges
 
@@ -45,13 +45,6 @@ class Tails(NamedTuple):
     dof: float
     outlier_share: float
     tolerance: float
-
-
-def padded(array: NDArray, dtype: DTypeLike) -> NDArray:
-    """A copy whose last axis is filled up with zeros to whole lanes."""
-    out = aligned_empty((*array.shape[:-1], padded_width(array.shape[-1])), dtype)
-    out[..., : array.shape[-1]], out[..., array.shape[-1] :] = array, 0
-    return out
 
 
 def pack_columns(

@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from steadyrank.blocks.sparse import SparseBlock
 from steadyrank.devices import Device
-from steadyrank.estimate.packing import no_sums, padded, scratch
+from steadyrank.estimate.packing import no_sums, scratch
 from steadyrank.kernels import trust
-from steadyrank.kernels.lanes import LANES, aligned_empty, aligned_zeros
+from steadyrank.kernels.lanes import LANES, aligned_empty, aligned_zeros, padded
 from steadyrank.kernels.posterior import solve_rows
 from steadyrank.kernels.records import Cells, Columns, Prior, Rows, Sums
 from steadyrank.kernels.threads import parallel_map, ranges

@@ -54,14 +54,15 @@ def condition(
 
     logs, product = spread(0.0), spread(1.0)
     for pivot in range(last):
-        product *= _sweep(form, pivot, spare)
+        product *= sweep(form, pivot, spare)
         if pivot % 8 == 7 or pivot == last - 1:
             logs, product = logs + math.log(product), spread(1.0)
     put(log_det, 0, logs)
 
 
 @inlined
-def _sweep(form: NDArray, pivot: int, column: NDArray) -> Any:
+def sweep(form: NDArray, pivot: int, column: NDArray) -> Any:
+    """Eliminate one variable, and return its pivot. `column` is room for a vector."""
     diagonal = max(get(form, place(pivot, pivot)), 1e-12)
     inverse = 1 / diagonal
     for a in range(len(column)):

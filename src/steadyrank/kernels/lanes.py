@@ -40,6 +40,13 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
     return array
 
 
+def padded(array: NDArray, dtype: DTypeLike) -> NDArray:
+    """A copy whose last axis is filled up with zeros to whole lanes."""
+    out = aligned_empty((*array.shape[:-1], padded_width(array.shape[-1])), dtype)
+    out[..., : array.shape[-1]], out[..., array.shape[-1] :] = array, 0
+    return out
+
+
 class Lanes(types.Type):
     """Numba's type for such a value. `lane_math` gives it operators."""
 

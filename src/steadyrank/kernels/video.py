@@ -1,4 +1,4 @@
-"""The inner loops of video separation. Each runs along its last axis, so that it vectorises."""
+"""A video's backgrounds and masks. Each inner loop runs along the last axis, so that it vectorises."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,62 +6,54 @@ from numpy.typing import NDArray
 from steadyrank.kernels.jit import kernel
 
 Floats = NDArray[np.float32]
+_PIXELS = 1024  # at a time, so that their values stay in the nearest cache
 
 
 @kernel
-def cauchy_weights(residuals: Floats, widths: Floats, weights: Floats) -> None:
-    """Fill `weights` with 1 / (1 + (residual / its row's width)^2), and multiply `residuals` by them."""
-    one = np.float32(1)
-    for i in range(len(residuals)):
-        row, out, inverse = residuals[i], weights[i], one / widths[i]
-        for j in range(len(row)):
-            ratio = row[j] * inverse
-            out[j] = one / (one + ratio * ratio)
-            row[j] *= out[j]
+def combine(weights: Floats, images: Floats, first: int, out: Floats) -> None:
+    """The values from `first` of the weighted sum of the images. The last weight is that of a flat one."""
+    for n in range(len(out)):
+        out[n] = weights[-1]
+    for k in range(len(images)):
+        weight, image = weights[k], images[k, first : first + len(out)]
+        for n in range(len(out)):
+            out[n] += weight * image[n]
 
 
 @kernel
-def solve_each(grams: Floats, ridges: Floats, sides: Floats) -> None:
-    """Overwrite each column of `sides` with the solution of its own positive semidefinite system.
+def cast_votes(
+    first: int,
+    last: int,
+    weights: Floats,
+    images: Floats,
+    values: NDArray,
+    gain: float,
+    thresholds: Floats,
+    stretch: float,
+    votes: NDArray[np.uint8],
+) -> None:
+    """Some pixels' votes for foreground, from the residual between `gain * values` and the background.
 
-    The same column of `grams` holds that system's upper triangle, row by row, and is destroyed.
-    That of `ridges` is added to its diagonal.
+    A vote is 0 at no residual, and rises with its square to 255 at `stretch` times the threshold.
     """
-    rank, count = sides.shape
-    diagonal = [i * rank - i * (i - 1) // 2 for i in range(rank)]
-    for i, at in enumerate(diagonal):  # also damp directions that the weighted data does not determine
-        grams[at] = grams[at] * np.float32(1.0001) + ridges[i] + np.float32(1e-20)
-    for i in range(rank):
-        for j in range(i + 1, rank):
-            factor = grams[diagonal[i] + j - i] / grams[diagonal[i]]
-            for k in range(j, rank):
-                _subtract_product(grams[diagonal[j] + k - j], factor, grams[diagonal[i] + k - i])
-            _subtract_product(sides[j], factor, sides[i])
-    for i in range(rank - 1, -1, -1):
-        for j in range(i + 1, rank):
-            _subtract_product(sides[i], grams[diagonal[i] + j - i], sides[j])
-        for n in range(count):
-            sides[i, n] /= grams[diagonal[i], n]
-
-
-@kernel
-def _subtract_product(target: Floats, first: Floats, second: Floats) -> None:
-    for n in range(len(target)):
-        target[n] -= first[n] * second[n]
-
-
-@kernel
-def cast_votes(residual: Floats, thresholds: Floats, stretch: float, votes: NDArray[np.uint8]) -> None:
-    """Each pixel's vote for foreground: 0 at no residual, rising with its square to 255 at the threshold."""
-    full, gain = np.float32(255), np.float32(255 / stretch**2)
-    if len(residual) == len(votes):
-        for n in range(len(votes)):
-            votes[n] = np.int32(min(full, gain * (residual[n] / thresholds[n]) ** 2))
-    else:
-        gain /= np.float32(3)
-        for n in range(len(votes)):
-            square = residual[3 * n] ** 2 + residual[3 * n + 1] ** 2 + residual[3 * n + 2] ** 2
-            votes[n] = np.int32(min(full, gain * square / thresholds[n] ** 2))
+    channels, scale = len(values) // len(votes), np.float32(gain)
+    full, slope = np.float32(255), np.float32(255 / stretch**2 / channels)
+    room = np.empty(channels * _PIXELS, np.float32)
+    for start in range(first, last, _PIXELS):
+        stop = min(start + _PIXELS, last)
+        squares, own = room[: channels * (stop - start)], values[channels * start : channels * stop]
+        combine(weights, images, channels * start, squares)
+        for n in range(len(squares)):
+            miss = squares[n] - scale * np.float32(own[n])
+            squares[n] = miss * miss
+        out, limits = votes[start:stop], thresholds[start:stop]
+        if channels == 1:
+            for n in range(len(out)):
+                out[n] = np.int32(min(full, slope * squares[n] / (limits[n] * limits[n])))
+        else:
+            for n in range(len(out)):
+                square = squares[3 * n] + squares[3 * n + 1] + squares[3 * n + 2]
+                out[n] = np.int32(min(full, slope * square / (limits[n] * limits[n])))
 
 
 @kernel

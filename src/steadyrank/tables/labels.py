@@ -1,11 +1,12 @@
 """The names of a matrix's rows or columns, and the way from a name to a position."""
 
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import repeat
+from operator import length_hint
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -148,7 +149,7 @@ def as_label_array(labels: Any) -> NDArray:
 
 def _distinct_text(labels: Any) -> tuple[NDArray, NDArray] | None:
     """A long text column of a frame as its distinct values and their codes: an object for each is slow."""
-    if not (hasattr(labels, "to_numpy") and isinstance(labels, Sized) and len(labels) >= _LONG_COLUMN):
+    if not hasattr(labels, "to_numpy") or length_hint(labels) < _LONG_COLUMN:
         return None
     import narwhals.stable.v2 as nw
 

@@ -65,10 +65,10 @@ def _broad_background(matrix: Floats, max_rank: int, least_noise: float) -> tupl
     best, least = np.zeros_like(matrix), np.inf
     for rank in range(1, max_rank + 1):
         for _ in range(2):
-            courses = Regression(images).fit(matrix.T)[0].T
+            courses = Regression(images).fit(matrix.T).coefficients.T
             basis = np.linalg.qr(images.T, mode="r")
             _, values, rows = np.linalg.svd(basis @ courses, full_matrices=False)
-            coefficients, change = Regression(*_courses(rows, values, len(matrix), rank)).fit(matrix)
+            coefficients, change, _ = Regression(*_courses(rows, values, len(matrix), rank)).fit(matrix)
             images = coefficients.T
         usual = _usual(change, least_noise)
         left = float(np.exp(np.log(usual).mean()))  # a few badly fitted pixels must not decide

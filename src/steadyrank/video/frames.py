@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_BATCH_VALUES = 25e6
+_BATCH_VALUES = 50e6
 
 
 class Frames:

@@ -117,8 +117,9 @@ class MovieFrames(Frames):
         components = frame.format.components
         deep, grey = components[0].bits > 8, len(components) <= 2 and not frame.format.has_palette
         wanted = ("gray16le" if deep else "gray") if grey else ("rgb48le" if deep else "rgb24")
-        pixels = self._converter.reformat(frame, format=wanted, threads=1).to_ndarray()
-        return np.array(np.rot90(pixels, round(frame.rotation / 90)), order="C")
+        converted = self._converter.reformat(frame, format=wanted, threads=1)
+        pixels = np.rot90(converted.to_ndarray(), round(frame.rotation / 90))
+        return np.array(pixels, order="C", copy=converted is frame or None)  # that would be the decoder's
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -1,16 +1,22 @@
 """Many robust regressions on one design: pixels on a few time courses, or frames on a few images."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from steadyrank.kernels.video import Floats, cauchy_weights, solve_each
+from steadyrank.kernels.lanes import aligned_empty, padded
+from steadyrank.kernels.regression import LEAST_WIDTH, reweigh
+from steadyrank.kernels.video import Floats
 
-# Widths of the Cauchy weight, in median absolute residuals. The narrow steps let go of outliers
-# that make up nearly half of the data; the last, wide one recovers the efficiency lost on the rest.
-_WIDTHS = (0.5, 0.5, 0.5, 0.5, 1.0, 3.0)
-# Coefficients that start at zero are held there firmly until the outliers show.
-_STIFFNESS = (300, 30, 3, 1, 1, 1)
-_LEAST_WIDTH = 1e-6
 SIGMAS_PER_MEDIAN = 1.4826
+
+
+class Fit(NamedTuple):
+    """One row for each target. `sizes` are their median absolute residuals."""
+
+    coefficients: Floats
+    residuals: Floats
+    sizes: Floats
 
 
 class Regression:
@@ -22,53 +28,45 @@ class Regression:
     """
 
     def __init__(self, design: Floats, spreads: Floats | None = None, strong: int = 1) -> None:
-        self._design = np.ascontiguousarray(design, np.float32)
-        first, second = np.triu_indices(len(design))
-        self._products = self._design[first] * self._design[second]
+        self._design = np.ascontiguousarray(design.T, np.float32)
         counts = [len(design)] if spreads is None else sorted({1, strong})
         self._inverses = [
             np.linalg.pinv(design[:n].astype(float), rtol=1e-6).astype(np.float32) for n in counts
         ]
         self._penalties = np.zeros(len(design), np.float32) if spreads is None else 1 / spreads**2
 
-    def fit(self, targets: Floats, close: float = 0) -> tuple[Floats, Floats]:
-        """The coefficients and the residuals of each row of `targets`.
+    def fit(self, targets: Floats, close: float = 0) -> Fit:
+        """Of each row of `targets`.
 
-        A target with nine in ten of its residuals within `close` needs no second start.
+        A target with all its residuals within `close` has no outliers to let go of, and one with nine in ten
+        needs no second start.
         """
-        coefficients, residuals = self._descend(targets, self._inverses[0])
+        best = self._descend(targets, self._inverses[0], close)
         for inverse in self._inverses[1:]:
-            again = np.flatnonzero((np.abs(residuals) > close).mean(axis=1) > 0.1)
-            other, left = self._descend(targets[again], inverse)
-            old, new = np.abs(residuals[again]), np.abs(left)
-            widths = np.minimum(typical_size(old), typical_size(new))[:, None] + _LEAST_WIDTH
-            misfit = 2 * np.log((widths + new) / (widths + old)).sum(axis=1)
-            better = misfit + (other**2 - coefficients[again] ** 2) @ self._penalties / 2 < 0
-            coefficients[again[better]], residuals[again[better]] = other[better], left[better]
-        return coefficients, residuals
+            again = np.flatnonzero((np.abs(best.residuals) > close).mean(axis=1) > 0.1)
+            old, new = Fit(*(part[again] for part in best)), self._descend(targets[again], inverse, close)
+            widths = np.minimum(old.sizes, new.sizes)[:, None] + LEAST_WIDTH
+            misfit = 2 * np.log((widths + np.abs(new.residuals)) / (widths + np.abs(old.residuals))).sum(
+                axis=1
+            )
+            better = misfit + (new.coefficients**2 - old.coefficients**2) @ self._penalties / 2 < 0
+            for part, other in zip(best, new, strict=True):
+                part[again[better]] = other[better]
+        return best
 
-    def _descend(self, targets: Floats, inverse: Floats) -> tuple[Floats, Floats]:
-        free = inverse.shape[1]
-        coefficients = np.zeros((len(targets), len(self._design)), np.float32)
-        coefficients[:, :free] = targets @ inverse
-        penalties = self._penalties[:, None].copy()
-        penalties[:free] = 0
-        weights, residuals = np.empty((2, *targets.shape), np.float32)
-        for width, stiffness in zip(_WIDTHS, _STIFFNESS, strict=True):
-            np.subtract(targets, np.dot(coefficients, self._design, out=residuals), out=residuals)
-            widths = width * typical_size(residuals, weights) + _LEAST_WIDTH
-            cauchy_weights(residuals, widths, weights)
-            ridges = stiffness * penalties * widths**2
-            # Solving for the change keeps float32 accurate where the values dwarf their variation.
-            change = self._design @ residuals.T - ridges * coefficients.T
-            solve_each(self._products @ weights.T, ridges, change)
-            coefficients += change.T
-        np.subtract(targets, np.dot(coefficients, self._design, out=residuals), out=residuals)
-        return coefficients, residuals
+    def _descend(self, targets: Floats, inverse: Floats, close: float) -> Fit:
+        columns, free, count = padded(targets.T, np.float32), inverse.shape[1], len(targets)
+        coefficients, residuals, sizes = (
+            aligned_empty((height, columns.shape[1]), np.float32) for height in (*self._design.shape[::-1], 1)
+        )
+        coefficients[:free], coefficients[free:] = inverse.T @ columns, 0
+        penalties = self._penalties * (np.arange(len(coefficients)) >= free)
+        reweigh(columns, self._design, penalties, float(close), coefficients, residuals, sizes)
+        return Fit(coefficients.T[:count], residuals.T[:count], sizes[0, :count])
 
 
-def typical_size(values: Floats, scratch: Floats | None = None) -> Floats:
+def typical_size(values: Floats) -> Floats:
     """The median absolute value along the last axis. NumPy sorts short rows faster than it selects."""
-    sizes = np.abs(values, out=scratch, order="C")
+    sizes = np.abs(values, order="C")
     sizes.sort()
     return sizes[..., sizes.shape[-1] // 2].copy()

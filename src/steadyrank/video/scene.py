@@ -1,13 +1,15 @@
 """The low-rank model of one stretch of a clip, learned from a sample of its frames."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.ndimage
 from numpy.typing import NDArray
 
-from steadyrank.kernels.threads import parallel_map
-from steadyrank.kernels.video import Floats, cast_votes, count_votes
+from steadyrank.kernels.threads import parallel_map, ranges
+from steadyrank.kernels.video import Floats, cast_votes, combine, count_votes
 from steadyrank.video.courses import Courses, time_courses
-from steadyrank.video.regression import SIGMAS_PER_MEDIAN, Regression, typical_size
+from steadyrank.video.regression import SIGMAS_PER_MEDIAN, Fit, Regression, typical_size
 
 _PROBES = 3000  # pixel values that stand for a whole frame
 _CHUNK_CELLS = 100_000  # keeps a regression's three arrays in the cache
@@ -44,49 +46,61 @@ class Scene:
         channels = size // (height * width)
         noise = scipy.ndimage.uniform_filter(noise.reshape(height, width, channels).mean(axis=2), 3).ravel()
         noise = np.maximum(noise, max(least_noise, float(np.median(noise))))
-        contrast = _contrast(self._projection.fit(probed)[1], noise[self._probes // channels])
+        contrast = _contrast(self._projection.fit(probed).residuals, noise[self._probes // channels])
         self._thresholds = np.maximum(_NOISE_MULTIPLE * noise, np.float32(_CONTRAST_SHARE * contrast))
         self._probe_thresholds = self._thresholds[self._probes // channels]
 
-    def background(self, frame: NDArray) -> NDArray:
-        """The combination of the images that best fits most of `frame`, in the frame's own type."""
-        background = self._project(frame)[0].reshape(frame.shape)
-        if frame.dtype.kind == "f":
-            return background.astype(frame.dtype, copy=False) * self._unit
-        limits = np.iinfo(frame.dtype)
-        levels = np.rint(background * np.result_type(frame.dtype, np.float32).type(self._unit))
-        return np.clip(levels, limits.min, limits.max, out=levels).astype(frame.dtype)
+    def backgrounds(self, frames: Sequence[NDArray]) -> list[NDArray]:
+        """For each frame, the combination of the images that best fits most of it, in its own type."""
+        weights, dtype = self._project(frames).coefficients, frames[0].dtype
+        unit = np.result_type(dtype, np.float32).type(self._unit)
+        backgrounds = [np.empty(frame.shape, dtype) for frame in frames]
+        for first, last in ranges(frames[0].size, 2):
+            for own, background in zip(weights, backgrounds, strict=True):
+                combine(own, self._images, first, levels := np.empty(last - first, np.float32))
+                levels = levels * unit
+                if dtype.kind != "f":
+                    np.rint(levels, out=levels).clip(np.iinfo(dtype).min, np.iinfo(dtype).max, out=levels)
+                background.ravel()[first:last] = levels
+        return backgrounds
 
-    def mask(self, frame: NDArray) -> NDArray[np.bool_]:
-        """Where `frame` departs from its background."""
-        residual, misfit = self._project(frame)
-        residual -= self._in_units(frame).ravel()
+    def masks(self, frames: Sequence[NDArray]) -> list[NDArray[np.bool_]]:
+        """Where each frame departs from its background. Several at once share each read of the images."""
+        weights, misfits, _ = self._project(frames)
         # A frame that is noisier all over than the sample was gets higher thresholds.
-        noise = SIGMAS_PER_MEDIAN * float(typical_size(misfit / self._probe_thresholds))
-        votes, mask = np.empty(frame.shape[:2], np.uint8), np.empty(frame.shape[:2], bool)
-        cast_votes(residual, self._thresholds, max(1.0, _NOISE_MULTIPLE * noise), votes.ravel())
-        count_votes(votes, _MAJORITY, _SUPPORT, mask)
-        return mask
+        noises = SIGMAS_PER_MEDIAN * typical_size(misfits / self._probe_thresholds)
+        stretches = np.maximum(_NOISE_MULTIPLE * noises, 1).tolist()
+        # The kernel is compiled for bytes as they are, and for all else in units.
+        gain = 1 / self._unit if frames[0].dtype == np.uint8 else 1.0
+        flat = [(frame if frame.dtype == np.uint8 else self._in_units(frame)).ravel() for frame in frames]
+        votes = np.empty((len(frames), *frames[0].shape[:2]), np.uint8)
+        for span in ranges(votes[0].size, len(self._images)):
+            for own, values, stretch, out in zip(weights, flat, stretches, votes, strict=True):
+                cast_votes(*span, own, self._images, values, gain, self._thresholds, stretch, out.ravel())
+        masks = [np.empty(cast.shape, bool) for cast in votes]
+        for cast, mask in zip(votes, masks, strict=True):
+            count_votes(cast, _MAJORITY, _SUPPORT, mask)
+        return masks
 
-    def _project(self, frame: NDArray) -> tuple[Floats, Floats]:
-        """The flat background of `frame` in units, and its residual at the probes."""
-        (weights,), (misfit,) = self._projection.fit(self._in_units(frame.reshape(1, -1)[:, self._probes]))
-        background = np.dot(weights[:-1], self._images)
-        background += weights[-1]
-        return background, misfit
+    def _project(self, frames: Sequence[NDArray]) -> Fit:
+        """The weights of the images in each frame, and its residuals at the probes."""
+        fit = self._projection.fit(self._in_units(np.stack([frame.take(self._probes) for frame in frames])))
+        return fit._replace(coefficients=fit.coefficients.copy())
 
     def _fit_pixels(self, values: NDArray, courses: Courses, least_noise: float) -> tuple[Floats, Floats]:
         """Regress every pixel on the time courses: the images, and the noise that is left."""
         (rank, count), size = courses.rows.shape, values.shape[1]
         images, noise = np.empty((rank, size), np.float32), np.empty(size, np.float32)
         regression, step = Regression(*courses), _CHUNK_CELLS // count
-        typical = float(np.median(np.abs(regression.fit(self._in_units(values[:, self._probes].T))[1])))
+        typical = float(
+            np.median(np.abs(regression.fit(self._in_units(values[:, self._probes].T)).residuals))
+        )
         close = _NOISE_MULTIPLE * max(least_noise, SIGMAS_PER_MEDIAN * typical)
 
         def fit(start: int) -> None:
             part = slice(start, start + step)
-            coefficients, residuals = regression.fit(self._in_units(values[:, part].T), close)
-            images[:, part], noise[part] = coefficients.T, typical_size(residuals)
+            coefficients, _, sizes = regression.fit(self._in_units(values[:, part].T), close)
+            images[:, part], noise[part] = coefficients.T, sizes
 
         parallel_map(fit, range(0, size, step))
         # A frame outside the sample is fitted less closely than those in it.
@@ -95,9 +109,9 @@ class Scene:
 
     def _in_units(self, values: NDArray) -> Floats:
         if values.dtype.itemsize == 1:
-            return np.multiply(values, np.float32(1 / self._unit), order="C")
+            return np.multiply(values, np.float32(1 / self._unit))
         scaled = values / np.result_type(values.dtype, np.float32).type(self._unit)
-        return np.clip(scaled, -self._far, self._far, out=scaled).astype(np.float32, order="C", copy=False)
+        return np.clip(scaled, -self._far, self._far, out=scaled).astype(np.float32, copy=False)
 
 
 def _contrast(residuals: Floats, noise: Floats) -> float:

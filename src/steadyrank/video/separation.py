@@ -4,13 +4,14 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from steadyrank.kernels.threads import parallel_map, serial_blas
+from steadyrank.kernels.threads import parallel_map, serial_blas, thread_count
 from steadyrank.memory import require_memory
 from steadyrank.progress import Progress, Reporter, Step, reporter
 from steadyrank.video.export import export
@@ -20,7 +21,7 @@ from steadyrank.video.layer import Layer
 from steadyrank.video.movie import MovieFrames
 from steadyrank.video.scene import Scene
 
-Part = Callable[[Scene, NDArray], NDArray]
+Part = Callable[[Scene, Sequence[NDArray]], list[NDArray]]
 
 _SEGMENT_FRAMES = 1000
 _SAMPLE_FRAMES = (24, 96)  # fewer for large frames, to stay near _SAMPLE_VALUES
@@ -55,13 +56,14 @@ class Separation:
         def layer(part: Part, shape: tuple[int, ...], dtype: DTypeLike) -> Layer:
             return Layer(partial(self._scenes.apply, part), source.batch, shape, dtype)
 
-        def foreground(scene: Scene, frame: NDArray) -> NDArray:
-            return np.subtract(frame, scene.background(frame), dtype=signed)
+        def foregrounds(scene: Scene, frames: Sequence[NDArray]) -> list[NDArray]:
+            pairs = zip(frames, scene.backgrounds(frames), strict=True)
+            return [np.subtract(*pair, dtype=signed) for pair in pairs]
 
         self.frames = Layer(partial(parallel_map, source.read), source.batch, shape, source.dtype)
-        self.background = layer(Scene.background, shape, source.dtype)
-        self.foreground = layer(foreground, shape, signed)
-        self.mask = layer(Scene.mask, shape[:3], bool)
+        self.background = layer(Scene.backgrounds, shape, source.dtype)
+        self.foreground = layer(foregrounds, shape, signed)
+        self.mask = layer(Scene.masks, shape[:3], bool)
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -97,10 +99,16 @@ class _Scenes:
         self._kept: dict[int, Scene] = {}
 
     def apply(self, part: Part, indices: Sequence[int]) -> list[NDArray]:
-        """`part` of each frame and its scene."""
-        scenes = {index: self.at(index) for index in indices}
+        """`part` of the frames, each in its scene."""
+        shares = [
+            (scene, share.tolist())
+            for scene, run in groupby(indices, self.at)
+            for share in np.array_split(list(run), thread_count())
+            if len(share)
+        ]
         with serial_blas():
-            return parallel_map(lambda index: part(scenes[index], self._source.read(index)), indices)
+            done = parallel_map(lambda share: part(share[0], list(map(self._source.read, share[1]))), shares)
+        return list(chain(*done))
 
     def at(self, index: int) -> Scene:
         segment = index * self._segments // self._source.count
