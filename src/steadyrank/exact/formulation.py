@@ -118,7 +118,8 @@ class Formulation:
             )
         loss, box = self.loss.rescaled(unit, gain), box and (box[0] / unit, box[1] / unit)
         scale = max(layout.scale, abs(nearest) / unit)
-        if self.radius is None and loss.outliers.cell_price(layout.block) > 1:
+        gross = layout.block.extent > 100 * scale
+        if gross and self.radius is None and loss.outliers.cell_price(layout.block) > 1:
             # No entry of the nuclear norm's slope is above 1, so the optimum follows every outlier.
             scale = max(scale, layout.root_mean_square(box or (-inf, inf)))
         problem = Problem(

@@ -5,6 +5,8 @@ goes through a row's observations once for each set of lanes. For wide ones that
 column's factor from a far cache several times, so the `_wide` forms read more of it at once.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,8 +14,9 @@ from steadyrank.kernels import lane_math  # noqa: F401  (the operators)
 from steadyrank.kernels.jit import bare_kernel, inlined, kernel
 from steadyrank.kernels.lanes import LANES, load, prefetch, spread, store, total
 
-_AHEAD = 16  # observations
+_AHEAD = 24  # observations
 _TILE = 4 * LANES
+_at = np.uint64  # a signed index is tested at each use, in case it counts from the end
 
 
 @inlined
@@ -30,18 +33,19 @@ def sample(
     first: int, last: int, indptr: NDArray, cols: NDArray, left: NDArray, right: NDArray, out: NDArray
 ) -> None:
     """out[k] = left[row of k] . right[cols[k]]"""
-    zero = spread(out.dtype.type(0))
     for row in range(first, last):
-        end = indptr[row + 1] - 1
-        for k0 in range(indptr[row], end + 1, 4):
-            k1, k2, k3 = min(k0 + 1, end), min(k0 + 2, end), min(k0 + 3, end)
-            sum0 = sum1 = sum2 = sum3 = zero
-            for lane in range(0, left.shape[1], LANES):
+        end, first_lanes = indptr[row + 1] - 1, load(left, row, 0)
+        for k in range(indptr[row], end + 1, 4):
+            k0, k1, k2, k3 = _at(k), _at(min(k + 1, end)), _at(min(k + 2, end)), _at(min(k + 3, end))
+            col0, col1, col2, col3 = cols[k0], cols[k1], cols[k2], cols[k3]
+            sum0, sum1 = first_lanes * load(right, col0, 0), first_lanes * load(right, col1, 0)
+            sum2, sum3 = first_lanes * load(right, col2, 0), first_lanes * load(right, col3, 0)
+            for lane in range(LANES, left.shape[1], LANES):
                 own = load(left, row, lane)
-                sum0 += own * load(right, cols[k0], lane)
-                sum1 += own * load(right, cols[k1], lane)
-                sum2 += own * load(right, cols[k2], lane)
-                sum3 += own * load(right, cols[k3], lane)
+                sum0 += own * load(right, col0, lane)
+                sum1 += own * load(right, col1, lane)
+                sum2 += own * load(right, col2, lane)
+                sum3 += own * load(right, col3, lane)
             out[k0], out[k1], out[k2], out[k3] = total(sum0), total(sum1), total(sum2), total(sum3)
 
 
@@ -56,11 +60,11 @@ def gather(
         for lane in range(0, right.shape[1], LANES):
             sum0 = sum1 = sum2 = sum3 = zero
             for k in range(start, end - 3, 4):
-                sum0 += values[k] * load(right, cols[k], lane)
-                sum1 += values[k + 1] * load(right, cols[k + 1], lane)
-                sum2 += values[k + 2] * load(right, cols[k + 2], lane)
-                sum3 += values[k + 3] * load(right, cols[k + 3], lane)
-            for k in range(end - (end - start) % 4, end):
+                sum0 += values[_at(k)] * load(right, cols[_at(k)], lane)
+                sum1 += values[_at(k + 1)] * load(right, cols[_at(k + 1)], lane)
+                sum2 += values[_at(k + 2)] * load(right, cols[_at(k + 2)], lane)
+                sum3 += values[_at(k + 3)] * load(right, cols[_at(k + 3)], lane)
+            for k in range(_at(end - (end - start) % 4), _at(end)):
                 sum0 += values[k] * load(right, cols[k], lane)
             store(out, row, lane, (sum0 + sum1) + (sum2 + sum3))
 
@@ -73,7 +77,7 @@ def scatter(
     for row in range(first, last):
         for lane in range(0, left.shape[1], LANES):
             own = load(left, row, lane)
-            for k in range(indptr[row], indptr[row + 1]):
+            for k in range(_at(indptr[row]), _at(indptr[row + 1])):
                 col = cols[k]
                 store(out, col, lane, load(out, col, lane) + values[k] * own)
 
@@ -93,7 +97,7 @@ def gather_wide(
         lane1, lane2, lane3 = _tile(lane0, right.shape[1])
         for row in range(first, last):
             sum0 = sum1 = sum2 = sum3 = spread(out.dtype.type(0))
-            for k in range(indptr[row], indptr[row + 1]):
+            for k in range(_at(indptr[row]), _at(indptr[row + 1])):
                 value, col = values[k], cols[k]
                 sum0 += value * load(right, col, lane0)
                 sum1 += value * load(right, col, lane1)
@@ -109,14 +113,28 @@ def gather_wide(
 def scatter_wide(
     first: int, last: int, indptr: NDArray, cols: NDArray, values: NDArray, left: NDArray, out: NDArray
 ) -> None:
-    for start in range(0, left.shape[1], _TILE):
-        stop = min(start + _TILE, left.shape[1])
+    end = _at(indptr[last] - 1)
+    for lane0 in range(0, left.shape[1], _TILE):
+        lane1, lane2, lane3 = _tile(lane0, left.shape[1])
         for row in range(first, last):
-            for k in range(indptr[row], indptr[row + 1]):
-                value, col, coming = values[k], cols[k], cols[min(k + _AHEAD, indptr[last] - 1)]
-                for lane in range(start, stop, LANES):
-                    prefetch(out, coming, lane)
-                    store(out, col, lane, load(out, col, lane) + value * load(left, row, lane))
+            own0, own1 = load(left, row, lane0), load(left, row, lane1)
+            own2, own3 = load(left, row, lane2), load(left, row, lane3)
+            for k in range(_at(indptr[row]), _at(indptr[row + 1])):
+                value, col, coming = values[k], cols[k], cols[min(k + _at(_AHEAD), end)]
+                _add(out, col, coming, lane0, value * own0)
+                if lane1 > lane0:
+                    _add(out, col, coming, lane1, value * own1)
+                if lane2 > lane1:
+                    _add(out, col, coming, lane2, value * own2)
+                if lane3 > lane2:
+                    _add(out, col, coming, lane3, value * own3)
+
+
+@inlined
+def _add(out: NDArray, col: int, coming: int, lane: int, addend: Any) -> None:
+    """Add to some lanes of row `col`, and start fetching those of the row `coming`."""
+    prefetch(out, coming, lane)
+    store(out, col, lane, load(out, col, lane) + addend)
 
 
 @kernel
