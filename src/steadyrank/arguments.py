@@ -19,6 +19,12 @@ def require_count(value: Any, name: str) -> int:
     return int(value)
 
 
+def require_rank(rank: Any, shape: tuple[int, int]) -> int:
+    if require_count(rank, "rank") > min(shape):
+        raise ValueError(f"rank must lie between 1 and {min(shape):,}, the shorter side, not {rank}")
+    return int(rank)
+
+
 def require_bounds(bounds: Any) -> tuple[float, float] | None:
     """`(low, high)` with infinity for an open side, or None if both are open."""
     if bounds is None:

@@ -14,8 +14,19 @@ import pytest
 from steadyrank.atomic import atomic_path
 from steadyrank.files import read, write_array, write_table
 
-LABELS = ["=1+1", "{=1+1}", "@SUM(A1)", "+cmd|x!y", "<script>", "http://a.example", "-80 freezer", "007"]
-FRAME = pl.DataFrame({"=name": LABELS, "x": [0.5, None, *np.arange(6.0)], "n": range(8)})
+LABELS = [
+    "=1+1",
+    "{=1+1}",
+    "@SUM(A1)",
+    "+cmd|x!y",
+    "-2+3",
+    "+A1",
+    "<script>",
+    "http://a.example",
+    "-80",
+    "007",
+]
+FRAME = pl.DataFrame({"=name": LABELS, "x": [0.5, None, *np.arange(8.0)], "n": range(10)})
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
@@ -43,7 +54,7 @@ def test_text_stays_text_in_a_workbook(tmp_path):
 def test_only_formulas_are_disarmed_in_csv(tmp_path):
     write_table(FRAME, tmp_path / "table.csv")
     written = [row[0] for row in csv.reader((tmp_path / "table.csv").read_text().splitlines())]
-    assert written == ["'=name", "'=1+1", "{=1+1}", "'@SUM(A1)", "'+cmd|x!y", *LABELS[4:]]
+    assert written == ["'=name", "'=1+1", "{=1+1}", "'@SUM(A1)", "'+cmd|x!y", "'-2+3", "'+A1", *LABELS[6:]]
 
 
 def test_a_table_too_long_for_a_sheet_is_refused(tmp_path):

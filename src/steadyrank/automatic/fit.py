@@ -6,10 +6,11 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any, Literal
 
+from steadyrank.arguments import require_rank
 from steadyrank.automatic.blocks import observed_counts
 from steadyrank.automatic.components import Subspace
 from steadyrank.automatic.model import Model
-from steadyrank.automatic.preparation import prepare, require_rank
+from steadyrank.automatic.preparation import prepare
 from steadyrank.automatic.review import spend_last_pass
 from steadyrank.automatic.scale import Bounds
 from steadyrank.bayes import fit_bayes
@@ -100,7 +101,8 @@ def fit(
             data, long=long, labels=labels, columns=columns, index=index, missing=codes, absent=absent
         )
     )
-    require_rank(rank, table.matrix.shape)
+    if rank is not None:
+        require_rank(rank, table.matrix.shape)
     (observations, kind, scale), search = prepare(table, kind, log, bounds), None
     if method == "auto":
         with _working_on(device):

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from steadyrank.arguments import require_count
 from steadyrank.automatic.scale import Bounds, Scale, rating_range
 from steadyrank.bayes import choose_kind
 from steadyrank.estimate import Kind
@@ -25,8 +24,3 @@ def prepare(
     if bounds is None and kind == "table":
         scale = scale.with_signs(observations)
     return observations, kind, scale
-
-
-def require_rank(rank: int | None, shape: tuple[int, int]) -> None:
-    if rank is not None and require_count(rank, "rank") > min(shape):
-        raise ValueError(f"rank must lie between 1 and {min(shape):,}, not {rank}")

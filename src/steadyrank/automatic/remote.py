@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.arguments import require_rank
 from steadyrank.automatic import scores
 from steadyrank.automatic.blocks import observed_counts
 from steadyrank.automatic.components import Subspace
 from steadyrank.automatic.model import Model
-from steadyrank.automatic.preparation import prepare, require_rank
+from steadyrank.automatic.preparation import prepare
 from steadyrank.automatic.review import FALSE_ALARM, PRIOR_CELLS, Flagged, Review
 from steadyrank.automatic.scale import Bounds, Scale
 from steadyrank.bayes import fit_bayes

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.arguments import require_rank
 from steadyrank.kernels.entries import entries, largest_entry
 from steadyrank.memory import require_memory
 from steadyrank.observations import Observations
@@ -101,6 +102,5 @@ def require_shares(**shares: float) -> None:
 
 
 def _factors(shape: tuple[int, int], rank: int, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
-    if not 1 <= rank <= min(shape):
-        raise ValueError(f"rank must be from 1 to the shorter side of {shape}, not {rank}")
+    require_rank(rank, shape)
     return rng.standard_normal((shape[0], rank)), rng.standard_normal((shape[1], rank))

@@ -22,8 +22,8 @@ PLAIN_DECIMAL = r"^-?([0-9]+\.([0-9]{1,2}|[0-9]{4,})|0\.[0-9]+|[0-9](\.[0-9]+)?[
 MINUS = "\N{MINUS SIGN}"
 _NUMBER = re.compile("|".join([*NUMBER_WITH.values(), r"^[+-]?[Ii]nf(?:inity)?$"]))
 
-FORMULA = r"^(=.|[-+@].*[(|!])"
-"""Text that a spreadsheet would run on opening a CSV file."""
+FORMULA = r"^([\t\r]*(?:=.|[-+@][0-9.,]*[^0-9.,]))"
+"""Text that a spreadsheet would run on opening a CSV file. A signed number is safe."""
 ESCAPED_FORMULA = f"^'{FORMULA[1:]}"
 
 

@@ -81,6 +81,7 @@ def serial_blas() -> Iterator[None]:
     with _hold.lock:
         if not _hold.callers:
             _hold.limit = _controller().limit(limits=1, user_api="blas")
+            _give_up_control()
         _hold.callers += 1
     try:
         yield
@@ -89,6 +90,13 @@ def serial_blas() -> Iterator[None]:
             _hold.callers -= 1
             if not _hold.callers:
                 _hold.limit.restore_original_limits()
+                _give_up_control()
+
+
+def _give_up_control() -> None:
+    """Until the thread that set OpenBLAS's limit leaves a `with` block, threadpoolctl ignores all others."""
+    with _controller().select(user_api=[]).limit():
+        pass
 
 
 class _BlasHold:

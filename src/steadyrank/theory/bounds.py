@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from steadyrank.arguments import require_positive
+from steadyrank.arguments import require_positive, require_rank
 from steadyrank.losses.cellwise import CellLoss, Huber
 from steadyrank.theory.noise import Noise
 from steadyrank.theory.penalties import contraction, require_covered, worst_case_penalty
-from steadyrank.theory.sizes import Shape, require_rank, sides
+from steadyrank.theory.sizes import Shape, sides
 
 _GRID, _ZOOMS = 1001, 3
 

@@ -2,8 +2,8 @@
 
 from math import log, sqrt
 
-from steadyrank.arguments import require_positive
-from steadyrank.theory.sizes import Shape, require_rank, sides
+from steadyrank.arguments import require_positive, require_rank
+from steadyrank.theory.sizes import Shape, sides
 
 
 def frobenius_rate(shape: Shape, n: float, rank: int) -> float:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from steadyrank.arguments import require_positive
+from steadyrank.arguments import require_positive, require_rank
 from steadyrank.losses.cellwise import Absolute, CellLoss, Huber, Squared
 from steadyrank.observations import Observations
 from steadyrank.theory.noise import Noise
 from steadyrank.theory.penalties import simulation_penalty
 from steadyrank.theory.rates import frobenius_rate
-from steadyrank.theory.sizes import Shape, require_rank, sides
+from steadyrank.theory.sizes import Shape, sides
 
 _KAPPA = 1.345
 _SHORT_SIDE, _SIDE_PER_RANK, _MOST_ASPECT = 150, 10, 20

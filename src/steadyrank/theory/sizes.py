@@ -11,9 +11,3 @@ def sides(shape: Shape) -> Shape:
         raise ValueError(f"shape must be two sizes, not {shape!r}")
     height, width = (require_count(side, "each side of shape") for side in shape)
     return max(height, width), min(height, width)
-
-
-def require_rank(rank: int, shape: Shape) -> int:
-    if require_count(rank, "rank") > min(shape):
-        raise ValueError(f"rank must be at most {min(shape):,}, the shorter side, not {rank}")
-    return int(rank)

@@ -46,7 +46,7 @@ class Findings:
         ):
             if len(new := np.flatnonzero(found & ~weak)):
                 weak[new] = True
-                shown = [str(label)[:_LONGEST_NAME] for label in labels(new[:_NAMES_SHOWN])]
+                shown = [_as_text(label)[:_LONGEST_NAME] for label in labels(new[:_NAMES_SHOWN])]
                 names = ", ".join([*shown, "..."] if len(new) > _NAMES_SHOWN else shown)
                 named.append(f"{noun} {names}" if len(new) == 1 else f"{len(new):,} {noun}s ({names})")
         if named:
@@ -76,3 +76,7 @@ class Findings:
             self.doubts.append(
                 f"Rank {rank} has {unknowns:,} unknowns, enough to fit any {clean:,} clean cells."
             )
+
+
+def _as_text(label: object) -> str:
+    return str(np.datetime_as_string(label, "auto") if isinstance(label, np.datetime64) else label)
