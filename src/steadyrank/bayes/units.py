@@ -91,7 +91,7 @@ def _column_samples(own: Observations) -> Observations:
 
 
 def _columns(observations: Observations) -> Iterator[NDArray]:
-    edges, order = sort_by_row(np.ascontiguousarray(observations.cols), observations.shape[1])
+    edges, order = sort_by_row(observations.cols, observations.shape[1])
     return (observations.values[order[start:end]] for start, end in pairwise(edges))
 
 

@@ -15,15 +15,18 @@ from steadyrank.kernels.threads import parallel_map, thread_count
 from steadyrank.observations import Observations
 
 _PIECE_SIZE = 1 << 17
+_NEAR_CACHE = 1 << 19  # bytes
 _SMALLEST_SHARE = 1 << 14  # with fewer observations, waking a thread costs more than it saves
 
 
 class SparseBlock(Block):
     """Row i holds the observations `indptr[i]` to `indptr[i + 1]` of `cols` and `values`.
 
-    Repeated cells stay apart. `order` gives each stored observation's position in the input, and
-    `shares` the range of rows that each thread takes in a product.
+    Repeated cells stay apart. `order` gives each stored observation's position in the input, or is a
+    slice if that was in order. `shares` gives the range of rows that each thread takes in a product.
     """
+
+    order: NDArray | slice
 
     def __init__(
         self,
@@ -33,13 +36,19 @@ class SparseBlock(Block):
         prices: NDArray | None = None,
     ) -> None:
         self.shape = observations.shape
-        self.indptr, self.order = kernels.sort_by_row(np.ascontiguousarray(observations.rows), self.shape[0])
-        self.cols = observations.cols[self.order].astype(np.int32, copy=False).view(np.uint32)
+        rows, self.order = observations.rows, slice(None)
+        if np.all(rows[:-1] <= rows[1:]):
+            self.indptr = np.append(
+                np.searchsorted(rows, np.arange(self.shape[0], dtype=rows.dtype)), len(rows)
+            )
+        else:
+            self.indptr, self.order = kernels.sort_by_row(rows, self.shape[0])
+        self.cols = self._stored(observations.cols, np.uint32)
         threads = min(thread_count(), max(len(observations) // _SMALLEST_SHARE, 1))
         self.shares = self._split(threads)
         self._piece_rows = self._split(threads * -(-len(observations) // (threads * _PIECE_SIZE)))
         weights, prices = select(weights, prices, self.order)
-        self._fill(observations.values[self.order].astype(dtype, copy=False), weights, prices)
+        self._fill(self._stored(observations.values, dtype), weights, prices)
 
     def with_values(self, values: NDArray) -> Self:
         """The same cells holding other values, given in stored order, in their precision."""
@@ -82,7 +91,8 @@ class SparseBlock(Block):
 
     def transposed_times(self, cells: NDArray, left: NDArray) -> NDArray:
         thin = self.prepare(left, cells.dtype)
-        scatter = kernels.scatter_wide if left.shape[1] > LANES else kernels.scatter
+        far = left.shape[1] > LANES or self.shape[1] * thin[0].nbytes > _NEAR_CACHE
+        scatter = kernels.scatter_wide if far else kernels.scatter
 
         def share(rows: tuple[int, int]) -> NDArray:
             out = aligned_zeros((self.shape[1], thin.shape[1]), cells.dtype)
@@ -93,6 +103,16 @@ class SparseBlock(Block):
         for other in others:
             out += other
         return self.total(out[:, : left.shape[1]])
+
+    def _stored(self, array: NDArray, dtype: DTypeLike) -> NDArray:
+        """A copy in stored order."""
+        order, out = self.order, np.empty(len(array), dtype)
+
+        def fill(part: slice) -> None:
+            out[part] = array[part if isinstance(order, slice) else order[part]]
+
+        parallel_map(fill, self.parts(0, len(out)))
+        return out
 
     def _split(self, count: int) -> list[tuple[int, int]]:
         """Ranges of rows with about equal work; a row costs as much as a few observations."""

@@ -158,7 +158,7 @@ class RowSide:
     def in_given_order(self, cells: NDArray) -> NDArray:
         """Entries for the stored observations, or for none, in the order of the input."""
         order = self.block.order
-        if not len(cells) or np.all(order[:-1] < order[1:]):
+        if not len(cells) or isinstance(order, slice):
             return cells
         out = np.empty_like(cells)
         out[order] = cells

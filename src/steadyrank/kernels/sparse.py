@@ -3,6 +3,7 @@
 Each kernel covers the rows `first` to `last`, and keeps several loads in flight. For narrow matrices it
 goes through a row's observations once for each set of lanes. For wide ones that would fetch each
 column's factor from a far cache several times, so the `_wide` forms read more of it at once.
+`scatter_wide` also fetches ahead, which pays for any output that the near caches cannot hold.
 """
 
 from typing import Any
@@ -137,16 +138,20 @@ def _add(out: NDArray, col: int, coming: int, lane: int, addend: Any) -> None:
     store(out, col, lane, load(out, col, lane) + addend)
 
 
-@kernel
 def sort_by_row(rows: NDArray, height: int) -> tuple[NDArray, NDArray]:
     """A stable counting sort: the CSR row pointers, and the position of each sorted observation."""
+    order = np.empty(len(rows), np.int32 if len(rows) < 2**31 else np.int64)
+    return _count_and_place(np.ascontiguousarray(rows), height, order), order
+
+
+@kernel
+def _count_and_place(rows: NDArray, height: int, order: NDArray) -> NDArray:
     indptr = np.zeros(height + 1, np.int64)
     for row in rows:
         indptr[row + 1] += 1
     indptr = np.cumsum(indptr)
     free = indptr[:-1].copy()
-    order = np.empty(len(rows), np.int64)
     for k, row in enumerate(rows):
         order[free[row]] = k
         free[row] += 1
-    return indptr, order
+    return indptr

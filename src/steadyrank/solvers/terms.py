@@ -36,8 +36,8 @@ class DataTerm:
         self.softness = smoothing + problem.loss.fixed_softness
         self.targets = self.block.values
         """The data, shifted by the multipliers."""
-        self.shifted, self.slopes = np.zeros_like(self.targets), np.zeros_like(self.targets)
-        self.shift = np.zeros_like(self.targets) if smoothing else self.targets[:0]
+        self.shifted, self.slopes = (self.block.zeros(self.targets.shape, dtype) for _ in range(2))
+        self.shift = self.block.zeros(self.targets.shape if smoothing else (0,), dtype)
 
     def evaluate(self, left: NDArray, right: NDArray) -> None:
         left, right, sampled = self.block.prepare(left), self.block.prepare(right), set()
