@@ -189,3 +189,20 @@ def test_predict_gives_the_matrix_entries(count):
     solution, rng = sr.solve(triples((60, 40), 1500), sr.Squared(), PENALTY), np.random.default_rng(0)
     rows, cols = (rng.integers(side, size=count) for side in solution.shape)
     np.testing.assert_allclose(solution.predict(rows, cols), solution.low_rank()[rows, cols], atol=1e-12)
+
+
+@pytest.mark.parametrize("solver", ["auto", "factored"])
+def test_under_the_squared_loss_values_far_outside_a_box_sit_at_its_bounds(solver):
+    data = spiked((10, 14))
+
+    def with_far_values(size):
+        damaged = data.copy()
+        damaged[[1, 4, 7], [2, 3, 9]] = size, -size, size
+        return damaged
+
+    solution = sr.solve(with_far_values(1e12), sr.Squared(), PENALTY, bounds=(-1, 1), solver=solver, tol=1e-6)
+    near = sr.solve(with_far_values(30), sr.Squared(), PENALTY, bounds=(-1, 1), tol=1e-9)
+    assert solution.converged
+    assert solution.objective == pytest.approx(3e24 / np.count_nonzero(~np.isnan(with_far_values(1))))
+    assert relative_error(solution.low_rank(), near.low_rank()) < 0.01
+    assert not solution.sparse().any()

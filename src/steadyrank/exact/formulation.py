@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from hashlib import sha256
-from math import inf, sqrt
+from math import inf, nan, sqrt
 from numbers import Real
 from types import ModuleType
 from typing import Any
@@ -18,6 +18,7 @@ from steadyrank.checkpoint import CheckpointPath, as_checkpoint
 from steadyrank.exact.layout import Layout
 from steadyrank.exact.outlying import OutlyingPart
 from steadyrank.exact.solution import Solution
+from steadyrank.exact.steep import flattened, restated
 from steadyrank.exact.stopping import run
 from steadyrank.kernels.threads import serial_blas
 from steadyrank.losses.loss import Loss
@@ -70,8 +71,13 @@ class Formulation:
                 saves.claim(lambda: self.identity(bounds, [self.penalty]))
                 if saved := saves.next_stage():
                     start = _scaled(saved, 1 / unit)
-            with closing(solver.iterate(problem, start)) as states:
-                certificate, history = run(problem, states, max_iter, reporter(progress), offer)
+            stand_in = flattened(problem)
+            with closing(solver.iterate(stand_in or problem, start)) as states:
+                certificate, history = run(stand_in or problem, states, max_iter, reporter(progress), offer)
+            if stand_in:
+                certificate = restated(problem, certificate)
+                history = [record._replace(objective=nan) for record in history]
+                history[-1] = history[-1]._replace(objective=certificate.objective, gap=certificate.gap)
             if saves:
                 saves.finish(_to_save(certificate.factors, unit))
             factors = self._to_user(certificate.factors)
