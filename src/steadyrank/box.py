@@ -41,7 +41,7 @@ def move_inside(factors: Factors, bounds: tuple[float, float], block: Block) -> 
     rounding = min(1e-13 * max(size, low, -high), (high - low) / 2)
     low, high = low + rounding, high - rounding
     if low < 0 < high:
-        scale = min(high / max(most, high), low / min(least, low))
+        scale = min(high / most if most > high else 1.0, low / least if least < low else 1.0)
         if (1 - scale) * size <= 4 * max(most - high, low - least):  # shrinking alone adds no rank
             return add_constant(factors, scale, 0.0, block.total)
     scale = min((high - low) / (most - least), 1.0) if most > least else 1.0

@@ -74,12 +74,21 @@ def factor_svd(left: NDArray, right: NDArray, total: Total) -> Factors:
     """The SVD of `left @ right.T`, without forming it."""
     left_gram, right_gram = total(product(left.T, left)), product(right.T, right)
     to_left, to_right = whitener(left_gram), whitener(right_gram)
+    if left.dtype == np.float32 and (_collinear(left_gram, to_left) or _collinear(right_gram, to_right)):
+        exact = factor_svd(left.astype(float), right.astype(float), total)
+        return Factors(exact.left.astype(left.dtype), exact.values, exact.right.astype(right.dtype))
     small = _rotated(to_left, (to_left.T @ left_gram) @ (right_gram @ to_right), to_right)
     return Factors(
         product(left, small.left.astype(left.dtype)),
         small.values,
         product(right, small.right.astype(right.dtype)),
     )
+
+
+def _collinear(gram: NDArray, to_orthonormal: NDArray) -> bool:
+    """Whether single precision would lose a part of columns with this Gram matrix."""
+    gains = np.abs(to_orthonormal) * np.sqrt(np.asarray(gram).diagonal())[:, None]
+    return to_orthonormal.shape[1] < len(gains) or bool(gains.max(initial=0) > 30)
 
 
 def add_constant(factors: Factors, scale: float, shift: float, total: Total) -> Factors:

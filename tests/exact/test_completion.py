@@ -206,3 +206,20 @@ def test_under_the_squared_loss_values_far_outside_a_box_sit_at_its_bounds(solve
     assert solution.objective == pytest.approx(3e24 / np.count_nonzero(~np.isnan(with_far_values(1))))
     assert relative_error(solution.low_rank(), near.low_rank()) < 0.01
     assert not solution.sparse().any()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_offset_and_a_small_penalty_keep_the_factors_apart(seed):
+    rng = np.random.default_rng(seed)
+    data = (
+        100
+        + rng.standard_normal((60, 3)) @ rng.standard_normal((3, 80))
+        + 0.1 * rng.standard_normal((60, 80))
+    )
+    data[rng.random(data.shape) > 0.15] = np.nan
+    assert sr.solve(data, sr.Absolute(), 5e-4, max_iter=100).converged
+
+
+def test_the_squared_loss_refuses_values_whose_squares_overflow():
+    with pytest.raises(ValueError, match="too far out for the squared loss"):
+        sr.solve(np.array([[1.0, 2], [3, 1e300]]), sr.Squared(), PENALTY)

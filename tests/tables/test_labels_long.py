@@ -1,4 +1,4 @@
-"""Long text columns are encoded by their frame library."""
+"""Text columns of every frame library give the same codes."""
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pytest
 from steadyrank.tables.labels import UNSEEN, Labels, as_label_array, encode
 
 IDS = [f"user {number}" for number in np.random.default_rng(0).integers(500, size=12_000)]
-KINDS = [pl.Series, pd.Series, pd.Index, lambda ids: pa.chunked_array([ids[:99], ids[99:]])]
+KINDS = [pl.Series, pd.Series, pd.Index, lambda ids: pa.chunked_array([ids[:99], ids[99:]], pa.string_view())]
 
 
 @pytest.mark.parametrize("kind", KINDS)

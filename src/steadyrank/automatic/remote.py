@@ -69,7 +69,8 @@ def fit_on_cluster(data: Any, long: Any, settings: Settings, saves: Saves, repor
     def attempt() -> Model:
         report(Step("sharing out", 0.0))
         shards = share_out(client, matrix, by_rows=True)
-        require_rank(settings.rank, shards.shape)
+        if settings.rank is not None:
+            require_rank(settings.rank, shards.shape)
         table = data if isinstance(data, Table) else _by_position(matrix, shards.shape)
         works: list[Any] = [
             partial(_work, settings, _PostedSaves(saves), Labels.of(table.rows.values[span]), table.cols)

@@ -8,6 +8,7 @@ from steadyrank.estimate.rows import RowSide
 from steadyrank.spectral import orthonormal
 
 _TESTED = 8  # factors
+_TELLING_ROWS = 1000  # with fewer, the test would miss groups that help
 _CHANCE = 4.0  # standard errors
 
 
@@ -32,6 +33,8 @@ def looks_gaussian(side: RowSide) -> bool:
     """Whether chance explains all third and fourth moments of the rows' leading factors."""
     points = side.means[side.rows.counts > 0, : min(side.size - 2, _TESTED)].astype(float)
     total, count = side.block.total, side.block.total(len(points))
+    if count < _TELLING_ROWS:
+        return False
     points = orthonormal(points - total(points.sum(axis=0)) / count, total) * np.sqrt(count)
     first, second = np.triu_indices(points.shape[1])
     pairs = (points[:, first] * points[:, second] - (first == second)) / np.sqrt(1 + (first == second))

@@ -28,6 +28,7 @@ from steadyrank.solvers import alm, factored
 from steadyrank.spectral import Factors, factor_svd
 
 Bounds = tuple[float | None, float | None] | None
+_SQUARABLE = 1e140  # in scales
 
 
 @dataclass(frozen=True)
@@ -124,8 +125,14 @@ class Formulation:
             )
         loss, box = self.loss.rescaled(unit, gain), box and (box[0] / unit, box[1] / unit)
         scale = max(layout.scale, abs(nearest) / unit)
+        price = loss.outliers.cell_price(layout.block)
+        if price == inf and layout.block.extent > _SQUARABLE * scale:
+            raise ValueError(
+                f"data holds a value of size {layout.block.extent * unit:.3g}, too far out for the squared "
+                "loss in double precision; use a robust loss"
+            )
         gross = layout.block.extent > 100 * scale
-        if gross and self.radius is None and loss.outliers.cell_price(layout.block) > 1:
+        if gross and self.radius is None and price > 1:
             # No entry of the nuclear norm's slope is above 1, so the optimum follows every outlier.
             scale = max(scale, layout.root_mean_square(box or (-inf, inf)))
         problem = Problem(

@@ -84,7 +84,7 @@ def _joined(join: Callable[..., Tensor], arrays: Sequence[Any], dtype: DTypeLike
 
 
 def _einsum(formula: str, first: Any, second: Any) -> Tensor:
-    return torch.mul(*promoted(first, second)).sum({"ij,ij->j": 0, "ij,ij->i": 1}[formula])
+    return torch.mul(*promoted(first, second)).sum({"ij,ij->j": 0}[formula])
 
 
 def _median(tensor: Tensor) -> Tensor:

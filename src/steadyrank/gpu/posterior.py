@@ -53,7 +53,7 @@ class DevicePasses:
     def solve(
         self, cells: Cells, rows: Rows, columns: Columns, prior: Prior, rounds: int, sums: Sums, out: NDArray
     ) -> None:
-        """As `kernels.posterior.solve_rows`, for every row."""
+        """As `kernels.posterior.solve_rows`, up to `rounds` times for each row while it moves."""
         size = prior.precisions.shape[1]
         pairs = size * (size + 1) // 2
         unpadded: list[Any] = [

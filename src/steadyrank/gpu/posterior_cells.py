@@ -97,4 +97,4 @@ def _clean_chance(residual: Tensor, variance: Tensor, prior: Any) -> Tensor:
 
 
 def _outlier_density(residual: Tensor, variance: Tensor) -> Tensor:
-    return variance.sqrt() / (math.pi * OUTLIER_SCALE * (1 + (residual / OUTLIER_SCALE) ** 2))
+    return variance.sqrt() / (math.pi * (OUTLIER_SCALE + residual * residual / OUTLIER_SCALE))

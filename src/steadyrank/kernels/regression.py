@@ -32,7 +32,7 @@ def reweigh(
     """Improve each column of `coefficients` as a fit of that column of `targets` on the columns of `design`.
 
     Fills `residuals`, and the one row of `sizes` with their median size. All are float32, in whole lanes.
-    Targets that start within `close` take only the last step.
+    Lanes whose targets all start within `close` take only the last step.
     """
     count, rank = design.shape
     form, vector = (

@@ -141,7 +141,7 @@ class _Solver:
             rescaling(now.data_slack * self.refinement.urgency()), rescaling(now.box_slack)
         )
         steps = _STEPS_WHILE_GROWING
-        if not (self.growing):
+        if not self.growing:
             if now.dual_error > now.slack and now.gap > 0.7 * self.last_gap:
                 self.descent_steps = min(int(1.3 * self.descent_steps), _MOST_STEPS)
             steps, self.last_gap = self.descent_steps, now.gap

@@ -1,12 +1,12 @@
 """The names of a matrix's rows or columns, and the way from a name to a position."""
 
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import repeat
-from operator import length_hint
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from steadyrank.observations import as_indices
 
 UNSEEN = -1
-_LONG_COLUMN = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,18 +147,16 @@ def as_label_array(labels: Any) -> NDArray:
 
 
 def _distinct_text(labels: Any) -> tuple[NDArray, NDArray] | None:
-    """A long text column of a frame as its distinct values and their codes: an object for each is slow."""
-    if not hasattr(labels, "to_numpy") or length_hint(labels) < _LONG_COLUMN:
+    """A Polars text column as its distinct values and their codes: making an object for each line is slow."""
+    polars = sys.modules.get("polars")
+    if (
+        not (polars and isinstance(labels, polars.Series))
+        or labels.dtype != polars.String
+        or labels.null_count()
+    ):
         return None
-    import narwhals.stable.v2 as nw
-
-    series = nw.from_native(labels, series_only=True, pass_through=True)
-    is_text = isinstance(series, nw.Series) and series.dtype == nw.String
-    if not is_text or getattr(labels, "dtype", None) is np.dtype(object) or series.null_count():
-        return None
-    distinct = series.unique().to_list()
-    codes = series.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int32)
-    return np.array(distinct, object), codes.to_numpy()
+    distinct = labels.unique(maintain_order=True)
+    return distinct.to_numpy(), labels.cast(polars.Enum(distinct)).to_physical().to_numpy()
 
 
 def encode(ids: Any) -> tuple[Labels, NDArray[np.integer]]:

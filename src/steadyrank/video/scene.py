@@ -14,6 +14,7 @@ from steadyrank.video.regression import SIGMAS_PER_MEDIAN, Fit, Regression, typi
 _PROBES = 3000  # pixel values that stand for a whole frame
 _CHUNK_CELLS = 100_000  # keeps a regression's three arrays in the cache
 _FAR = 1e3  # outliers are clipped at this many times the brightest steady value
+_BRIGHTEST = 1e6  # in units; squares of more would overflow
 _NOISE_MULTIPLE = 3.0  # thresholds are at least this many standard deviations of a pixel's noise
 _CONTRAST_SHARE = 0.2  # and this share of the foreground's contrast, which drops halos and faint shadows
 _MAJORITY, _SUPPORT = 0.5, 0.34  # a corner of an object fills 9 of its window's 25 pixels
@@ -31,7 +32,7 @@ class Scene:
         probed = values[:, self._probes].astype(float)
         self._unit = float(np.quantile(np.abs(probed), 0.9) or np.abs(probed).max() or 1)
         steady = np.abs(values[:: max(count // 3, 1)]).min(axis=0).max()
-        self._far = _FAR * max(1.0, float(steady) / self._unit)
+        self._far = _FAR * min(max(1.0, float(steady) / self._unit), _BRIGHTEST)
         probed = self._in_units(probed)
         # Noise is taken to be at least one level of an integer type, and a sliver of the picture's range.
         level = 0 if sample.dtype.kind == "f" else 1 / self._unit
