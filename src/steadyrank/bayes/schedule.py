@@ -72,7 +72,7 @@ class _Schedule:
         measured = self.holdout.measure(self.state)
         self.holdout.release(self.state)
         # Components go on trading rows, and noise, long after the predictions have settled.
-        self._converge(5, 10 if len(self.state.mixture.weights) > 1 else 40, 0.01)
+        self._converge(5, 20 if len(self.state.mixture.weights) > 1 else 40, 0.01)
         side = self.state.side
         last_pass = room_for_last_pass(len(side.block.values) * self.state.ratings)
         side.settle(self.state.columns(), self.state.prior(), 2, last_pass)
@@ -159,7 +159,8 @@ class _Schedule:
             lengths = np.append(np.linalg.norm(state.means[:, :-2], axis=0), [0, 0])
             state.mixture = split_mixture(state.mixture, state.side, lengths, parts, self.rng)
             self._converge(8, 8, 0)
-            if not self.holdout.prefers(state, single, 0 if state.tails.tolerance else 1):
+            # It has not converged yet, so where the tails are heavy it gets the benefit of the doubt.
+            if not self.holdout.prefers(state, single, -1 if state.tails.tolerance else 1):
                 self.state = single
 
     def _converge(self, fewest: int, most: int, tolerance: float, threshold: float = 0) -> None:
