@@ -23,6 +23,7 @@ from steadyrank.spectral import Factors, add_constant, svd
 
 MAX_ITER = 500
 _STEPS_WHILE_GROWING, _FIRST_STEPS, _MOST_STEPS = 4, 10, 300
+_STEPS_PER_MULTIPLIER = 7  # at first; there is no use in solving closely what the next multipliers change
 _WORTHWHILE = 3e-3  # a step that gains this share of the objective earns another
 _SEED = 0.05  # of the length that a proximal step would give a direction whose pull is the present error
 
@@ -57,7 +58,8 @@ class _Solver:
         self.step = self.smooth.data.softness * max(block.height * block.shape[1] / block.count / 4, 0.25)
         self.penalty = 1.0 if problem.radius is None else np.inf
         """The nuclear norm's weight: 1, or the multiplier of the radius."""
-        self.descent_steps, self.last_gap = _FIRST_STEPS, np.inf
+        self.descent_steps = _STEPS_PER_MULTIPLIER if self.smooth.data.smoothing else _FIRST_STEPS
+        self.last_gap = np.inf
         self.standing = Standing(np.inf, np.inf, np.inf, 0.0, 0.0, Misfit())
         self.refinement, self.descent = Refinement(problem), Descent(block)
 
