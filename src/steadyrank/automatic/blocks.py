@@ -36,9 +36,3 @@ def observed_counts(matrix: Matrix) -> tuple[NDArray, NDArray]:
         return np.bincount(seen.rows, minlength=height), np.bincount(seen.cols, minlength=width)
     present = ~np.isnan(matrix)
     return np.count_nonzero(present, axis=1), np.count_nonzero(present, axis=0)
-
-
-def by_column(values: NDArray, cols: NDArray, width: int) -> list[NDArray]:
-    """The `values` that lie in each of `width` columns."""
-    ends = np.bincount(cols, minlength=width).cumsum()
-    return np.split(values[np.argsort(cols, kind="stable")], ends[:-1])

@@ -56,7 +56,7 @@ class State:
         """The present posterior, in column units. A row with no observation has no factors."""
         rank, rows, mixture = self.rank, self.side.rows, self.mixture
         means = self.side.means[:, :-1].astype(float)
-        means[np.diff(self.side.block.indptr) == 0] = 0
+        means[self.side.lengths == 0] = 0
         filled = 20 * self.col_counts.sum() >= self.side.block.total(len(means)) * len(self.means)
         return Estimate(
             kind="ratings" if self.ratings else "table",

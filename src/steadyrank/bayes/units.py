@@ -1,14 +1,13 @@
 """What kind of data this is, and a robust centre and unit for each column."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.estimate import Kind
-from steadyrank.kernels.sparse import sort_by_row
+from steadyrank.kernels.sparse import by_column
 from steadyrank.observations import Observations
 from steadyrank.team import current_team
 
@@ -91,8 +90,7 @@ def _column_samples(own: Observations) -> Observations:
 
 
 def _columns(observations: Observations) -> Iterator[NDArray]:
-    edges, order = sort_by_row(observations.cols, observations.shape[1])
-    return (observations.values[order[start:end]] for start, end in pairwise(edges))
+    return by_column(observations.values, observations.cols, observations.shape[1])
 
 
 def _describe(values: NDArray) -> tuple[float, float, float]:

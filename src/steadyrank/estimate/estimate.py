@@ -217,7 +217,7 @@ class Estimate:
             side = RowSide(block, self.rank, self._packed[0].means.dtype, device)
             if self.col_hints.size:
                 sums = side.block.times(np.ones_like(side.block.values), self.col_hints)
-                side.shifts[:, :-1] = sums / np.sqrt(np.maximum(np.diff(side.block.indptr), 1))[:, None]
+                side.shifts[:, :-1] = sums / np.sqrt(np.maximum(side.lengths, 1))[:, None]
             yield rows, places, side
 
     @cached_property

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.automatic.blocks import by_column, observed_counts
+from steadyrank.automatic.blocks import observed_counts
 from steadyrank.automatic.components import Subspace
 from steadyrank.automatic.model import Model
 from steadyrank.automatic.scale import Scale
 from steadyrank.estimate import Estimate
 from steadyrank.exact import pursuit
 from steadyrank.exact.solution import Solution
+from steadyrank.kernels.sparse import by_column
 from steadyrank.matrices import Matrix, as_observations
 from steadyrank.observations import Observations
 from steadyrank.tables.table import read_table

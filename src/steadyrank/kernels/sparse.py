@@ -6,6 +6,8 @@ column's factor from a far cache several times, so the `_wide` forms read more o
 `scatter_wide` also fetches ahead, which pays for any output that the near caches cannot hold.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -142,6 +144,12 @@ def sort_by_row(rows: NDArray, height: int) -> tuple[NDArray, NDArray]:
     """A stable counting sort: the CSR row pointers, and the position of each sorted observation."""
     order = np.empty(len(rows), np.int32 if len(rows) < 2**31 else np.int64)
     return _count_and_place(np.ascontiguousarray(rows), height, order), order
+
+
+def by_column(values: NDArray, cols: NDArray, width: int) -> Iterator[NDArray]:
+    """The `values` that lie in each of `width` columns."""
+    edges, order = sort_by_row(cols, width)
+    return (values[order[start:end]] for start, end in pairwise(edges))
 
 
 @kernel

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from steadyrank.automatic.blocks import by_column
 from steadyrank.automatic.convex.offsets import deviation
 from steadyrank.estimate import Kind
+from steadyrank.kernels.sparse import by_column
 
 _GROSS = 6.0  # robust deviations
 _PRIOR_CELLS = 10
