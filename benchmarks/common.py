@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import steadyrank as sr
-from steadyrank.kernels.entries import entries
+from steadyrank.backends.cpu.entries import entries
 
 
 def run(description, *parts):

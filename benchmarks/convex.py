@@ -4,7 +4,7 @@ import numpy as np
 from common import coverage, header, line, movielens, run, timed
 
 import steadyrank as sr
-from steadyrank.automatic.convex.validation import count_weights
+from steadyrank.convex.tuning.validation import count_weights
 
 
 def search(folder, seed):

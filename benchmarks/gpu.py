@@ -13,7 +13,7 @@ from common import header, line, timed
 from scale import COUNT, KAPPA, Planted, penalty_for
 
 import steadyrank as sr
-from steadyrank.gpu import chosen_device
+from steadyrank.backends.torch import chosen_device
 
 SIDE, RANK_SHARE, OUTLIER_SHARE = 10_000, 0.01, 0.1
 

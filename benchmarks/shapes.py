@@ -6,7 +6,7 @@ import numpy as np
 from common import cmfrec_to_reach, header, line, run, timed
 
 import steadyrank as sr
-from steadyrank.kernels.entries import entries
+from steadyrank.backends.cpu.entries import entries
 
 
 def completion_problem(rng, shape, share, rank=5, skew=0.0, condition=1.0, shrinkage=1.0):

@@ -7,36 +7,36 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from steadyrank.automatic.fit import fit as fit
-    from steadyrank.automatic.model import Model as Model
-    from steadyrank.automatic.model import load as load
-    from steadyrank.errors import ConvergenceWarning as ConvergenceWarning
+    from steadyrank.convex.completion import solve as solve
+    from steadyrank.convex.completion import solve_path as solve_path
+    from steadyrank.convex.pursuit import low_rank_plus_sparse as low_rank_plus_sparse
+    from steadyrank.convex.pursuit import outlier_pursuit as outlier_pursuit
+    from steadyrank.convex.pursuit import pcp as pcp
+    from steadyrank.convex.pursuit import sqrt_pcp as sqrt_pcp
+    from steadyrank.convex.pursuit import stable_pcp as stable_pcp
+    from steadyrank.convex.solution import Solution as Solution
+    from steadyrank.core.errors import ConvergenceWarning as ConvergenceWarning
+    from steadyrank.core.observations import Observations as Observations
     from steadyrank.estimators import RobustImputer as RobustImputer
     from steadyrank.estimators import RobustPCA as RobustPCA
-    from steadyrank.exact.completion import solve as solve
-    from steadyrank.exact.completion import solve_path as solve_path
-    from steadyrank.exact.pursuit import low_rank_plus_sparse as low_rank_plus_sparse
-    from steadyrank.exact.pursuit import outlier_pursuit as outlier_pursuit
-    from steadyrank.exact.pursuit import pcp as pcp
-    from steadyrank.exact.pursuit import sqrt_pcp as sqrt_pcp
-    from steadyrank.exact.pursuit import stable_pcp as stable_pcp
-    from steadyrank.exact.solution import Solution as Solution
     from steadyrank.losses.cellwise import Absolute as Absolute
     from steadyrank.losses.cellwise import Huber as Huber
     from steadyrank.losses.cellwise import Quantile as Quantile
     from steadyrank.losses.cellwise import Squared as Squared
-    from steadyrank.observations import Observations as Observations
+    from steadyrank.model.fit import fit as fit
+    from steadyrank.model.model import Model as Model
+    from steadyrank.model.model import load as load
 
 _NAMES_BY_MODULE = {
-    "automatic.fit": ["fit"],
-    "automatic.model": ["Model", "load"],
-    "errors": ["ConvergenceWarning"],
+    "model.fit": ["fit"],
+    "model.model": ["Model", "load"],
+    "core.errors": ["ConvergenceWarning"],
     "estimators": ["RobustImputer", "RobustPCA"],
-    "exact.completion": ["solve", "solve_path"],
-    "exact.pursuit": ["low_rank_plus_sparse", "outlier_pursuit", "pcp", "sqrt_pcp", "stable_pcp"],
-    "exact.solution": ["Solution"],
+    "convex.completion": ["solve", "solve_path"],
+    "convex.pursuit": ["low_rank_plus_sparse", "outlier_pursuit", "pcp", "sqrt_pcp", "stable_pcp"],
+    "convex.solution": ["Solution"],
     "losses.cellwise": ["Absolute", "Huber", "Quantile", "Squared"],
-    "observations": ["Observations"],
+    "core.observations": ["Observations"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 _SUBMODULES = ("datasets", "plot", "theory", "video")

@@ -13,7 +13,7 @@ import pytest
 import steadyrank as sr
 from steadyrank.cli.app import COMMANDS
 from steadyrank.cli.output import progress_bar, show
-from steadyrank.progress import Step
+from steadyrank.core.progress import Step
 
 
 @pytest.mark.parametrize("command", COMMANDS)

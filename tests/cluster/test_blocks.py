@@ -9,7 +9,7 @@ from cluster.problems import chunked, frame, planted, triples
 from gpu.devices import DEVICES, strictly
 
 import steadyrank as sr
-from steadyrank.exact import layout
+from steadyrank.convex import layout
 
 TOL = 1e-3
 CALLS = {

@@ -6,7 +6,7 @@ from cluster.problems import chunked, frame, planted, triples
 from distributed import Client
 
 import steadyrank as sr
-from steadyrank import checkpoint
+from steadyrank.convex import checkpoint
 
 SEEN = triples(planted((400, 60), 0.2))
 LONG = {"loss": sr.Absolute(), "penalty": 2e-3, "tol": 1e-5}

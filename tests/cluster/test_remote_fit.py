@@ -86,7 +86,7 @@ def test_a_rare_value_survives_the_sampling_of_columns(cluster):
     data[:, 4:], data[[3, 1400], 4], data[700, 5] = 0, 5, 5
 
     def thin(size):
-        from steadyrank.bayes import units
+        from steadyrank.factor import units
 
         units._SAMPLE, units._LEAST_SAMPLE = size
 
@@ -148,9 +148,9 @@ def test_a_killed_worker_is_survived(cluster):
 
 
 def test_a_long_table_is_learned_from_a_sample_by_workers_in_one_process(monkeypatch):
-    monkeypatch.setattr("steadyrank.bayes.fitting._ENOUGH", 6000)
-    monkeypatch.setattr("steadyrank.bayes.fitting._ENOUGH_PER_COLUMN", 100)
-    monkeypatch.setattr("steadyrank.bayes.units._SAMPLE", 6000)
+    monkeypatch.setattr("steadyrank.factor.fitting._ENOUGH", 6000)
+    monkeypatch.setattr("steadyrank.factor.fitting._ENOUGH_PER_COLUMN", 100)
+    monkeypatch.setattr("steadyrank.factor.units._SAMPLE", 6000)
     data = planted((2000, 12), 0.9) * np.geomspace(1, 100, 12)
     with Client(n_workers=2, threads_per_worker=1, processes=False, dashboard_address=None):
         model = sr.fit(da.from_array(data, chunks=500))

@@ -4,7 +4,7 @@ import pytest
 import scipy.stats
 
 from steadyrank import datasets
-from steadyrank.matrices import first_repeat
+from steadyrank.core.matrices import first_repeat
 
 
 @pytest.mark.parametrize(

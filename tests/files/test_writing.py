@@ -11,7 +11,7 @@ import openpyxl
 import polars as pl
 import pytest
 
-from steadyrank.atomic import atomic_path
+from steadyrank.core.atomic import atomic_path
 from steadyrank.files import read, write_array, write_table
 
 LABELS = [
@@ -102,7 +102,7 @@ def test_a_kill_in_the_middle_leaves_the_earlier_file(tmp_path):
     path.write_text("earlier")
     script = f"""
 import os, signal
-from steadyrank.atomic import atomic_path
+from steadyrank.core.atomic import atomic_path
 with atomic_path({str(path)!r}) as partial:
     partial.write_text("half")
     os.kill(os.getpid(), signal.SIGKILL)

@@ -22,7 +22,7 @@ def strictly():
     """Small pieces, checked sparse indices, and no use for a tensor that is made without naming a device."""
     import torch
 
-    from steadyrank.gpu import blocks
+    from steadyrank.backends.torch import blocks
 
     make = torch.sparse_csr_tensor
 

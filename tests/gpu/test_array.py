@@ -5,12 +5,12 @@ import pytest
 import torch
 
 import steadyrank as sr
-from steadyrank.dual import Dual, norm_bound
-from steadyrank.gpu import kernels
-from steadyrank.gpu.array import DeviceArray, to_device
-from steadyrank.gpu.blocks import DeviceDenseBlock, DeviceSparseBlock
-from steadyrank.gpu.intake import uploaded
-from steadyrank.kernels import dense
+from steadyrank.backends.cpu.kernels import dense
+from steadyrank.backends.torch import kernels
+from steadyrank.backends.torch.array import DeviceArray, to_device
+from steadyrank.backends.torch.blocks import DeviceDenseBlock, DeviceSparseBlock
+from steadyrank.backends.torch.intake import uploaded
+from steadyrank.convex.dual import Dual, norm_bound
 
 EXPRESSIONS = {
     "weak scalar": lambda x, n: 2.5 * x - 1,

@@ -10,8 +10,8 @@ import torch
 from cluster.problems import chunked, planted, triples
 
 import steadyrank as sr
+from steadyrank.backends.torch import device as devices
 from steadyrank.cli import main
-from steadyrank.gpu import device as devices
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse CSR tensor support")
 MATRIX, THIN = planted((40, 60), 0.8), planted((40, 60), 0.25)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import steadyrank as sr
-from steadyrank.bayes.priors import split_mixture
-from steadyrank.bayes.state import State
-from steadyrank.estimate.rows import standard_block
-from steadyrank.matrices import as_observations
+from steadyrank.core.matrices import as_observations
+from steadyrank.factor.estimate.rows import standard_block
+from steadyrank.factor.priors import split_mixture
+from steadyrank.factor.state import State
 
 torch = pytest.importorskip("torch")
 
@@ -32,9 +32,9 @@ def planted(height=120, width=14, hidden=0.2):
 
 @pytest.mark.parametrize("ratings", [False, True])
 def test_a_pass_in_small_batches_is_that_of_the_kernels(device, monkeypatch, ratings):
-    monkeypatch.setattr("steadyrank.gpu.posterior.ENTRIES", 5000)
-    monkeypatch.setattr("steadyrank.gpu.posterior_rows.ENTRIES", 1000)
-    monkeypatch.setattr("steadyrank.gpu.posterior_cells._WIDEST", 4)
+    monkeypatch.setattr("steadyrank.backends.torch.posterior.ENTRIES", 5000)
+    monkeypatch.setattr("steadyrank.backends.torch.posterior_rows.ENTRIES", 1000)
+    monkeypatch.setattr("steadyrank.backends.torch.posterior_cells._WIDEST", 4)
     monkeypatch.setattr(State, "dtype", np.float64)
     block = standard_block(as_observations(planted()), np.zeros(14), np.ones(14))
 
@@ -66,7 +66,7 @@ def test_both_back_ends_give_the_same_fit(device, kind, shape):
 
 
 def test_the_convex_method_solves_on_the_device(device, monkeypatch):
-    from steadyrank.automatic.convex import validation
+    from steadyrank.convex.tuning import validation
 
     data, used = planted(40, 8), set()
     expected = sr.fit(data, method="convex", loss=sr.Huber(1.0), penalty=0.01)

@@ -8,7 +8,7 @@ import torch
 from cluster.problems import planted
 
 import steadyrank as sr
-from steadyrank.gpu import blocks
+from steadyrank.backends.torch import blocks
 
 HEIGHT = 1500
 huber = partial(sr.solve, loss=sr.Huber(0.5), penalty=1e-3)

@@ -7,14 +7,14 @@ import pytest
 from cluster.problems import planted, triples
 
 import steadyrank as sr
-from steadyrank import checkpoint
+from steadyrank.convex import checkpoint
 
 LOSS, MATRIX = sr.Huber(0.5), planted((50, 120), 0.25)
 KILLED = """
 import os, signal, sys
 import numpy as np
 import steadyrank as sr
-from steadyrank import checkpoint
+from steadyrank.convex import checkpoint
 
 checkpoint.INTERVAL = 0.0
 

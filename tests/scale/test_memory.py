@@ -7,8 +7,8 @@ import pytest
 from cluster.problems import planted
 
 import steadyrank as sr
-from steadyrank import memory
-from steadyrank.exact.footprint import least_bytes
+from steadyrank.convex.footprint import least_bytes
+from steadyrank.core import memory
 
 CAPPED = """
 import resource

@@ -9,8 +9,8 @@ import pytest
 import scipy.sparse
 
 import steadyrank as sr
+from steadyrank.backends.cpu.entries import largest_entry
 from steadyrank.datasets import make_low_rank_plus_sparse, make_sampled
-from steadyrank.kernels.entries import largest_entry
 from steadyrank.report import write_report
 from steadyrank.theory import trust
 from steadyrank.theory.diagnosis.connection import counts_and_groups

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from steadyrank.cli.options import Reader
+from steadyrank.core.errors import InputError
 
 if TYPE_CHECKING:
     from steadyrank.files import Source
@@ -38,11 +39,11 @@ def opened(
     from steadyrank.files.parquet import open_triples
 
     if scheduler and workers:
-        raise ValueError("give --scheduler or --workers, not both")
+        raise InputError("give --scheduler or --workers, not both")
     triples = open_triples(file, **read.keywords)
     if triples is None and (scheduler or workers or file.is_dir()):
         file.stat()  # a missing file has its own error
-        raise ValueError("a directory or a cluster needs Parquet triples, and --long")
+        raise InputError("a directory or a cluster needs Parquet triples, and --long")
     if triples is None:
         source = read(file)
         yield source, source.table()
@@ -66,7 +67,7 @@ def is_large_log(read: Reader, file: Path) -> bool:
 
 def write_partitions(frame: Any, write: Callable[[Any, Path], None], path: Path) -> None:
     """One CSV file from a Dask frame, a partition at a time. `write` gives each a header line."""
-    from steadyrank.atomic import atomic_path
+    from steadyrank.core.atomic import atomic_path
 
     with atomic_path(path) as whole, whole.open("wb") as out, TemporaryDirectory(dir=whole.parent) as folder:
         for index in range(frame.npartitions):
@@ -83,7 +84,7 @@ def _connected(scheduler: str | None, workers: int) -> Iterator[Any]:
         raise ImportError("a cluster needs Dask; pip install '.[dask]' in a clone")
     from distributed import Client, LocalCluster
 
-    from steadyrank.kernels.threads import thread_count
+    from steadyrank.backends.cpu.threads import thread_count
 
     with ExitStack() as stack:
         cluster = scheduler or stack.enter_context(
@@ -103,7 +104,7 @@ def _on_workers(client: Any, triples: "Triples") -> "Table":
     import dask
     import dask.dataframe as dd
 
-    from steadyrank.cluster.job import await_all
+    from steadyrank.backends.dask.job import await_all
     from steadyrank.files.parquet import merged
 
     columns = triples.columns

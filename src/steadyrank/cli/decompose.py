@@ -12,10 +12,11 @@ from steadyrank.cli.exact import FACTOR_FILES, High, Low, MaxIter, Tol, id_colum
 from steadyrank.cli.options import Checkpoint, Device, File, Json, Out, Reader, check_device, with_reader
 from steadyrank.cli.output import output_paths, progress_bar, show
 from steadyrank.cli.trust import FullCheck, verdict
-from steadyrank.progress import Step
+from steadyrank.core.errors import InputError
+from steadyrank.core.progress import Step
 
 if TYPE_CHECKING:
-    from steadyrank.exact.solution import Solution
+    from steadyrank.convex.solution import Solution
     from steadyrank.files import Source
     from steadyrank.tables import Table
 
@@ -73,7 +74,7 @@ def decompose(
 
     on_cluster = bool(scheduler or workers)
     if full_check and on_cluster:
-        raise ValueError("--full-check works in one process, without --scheduler or --workers")
+        raise InputError("--full-check works in one process, without --scheduler or --workers")
     function = getattr(sr, model.replace("-", "_"))
     settings = _settings(
         model,
@@ -126,9 +127,9 @@ def _settings(model: str, function: Any, **options: Any) -> dict[str, Any]:
     for name, value in options.items():
         flag = f"--{name.replace('_', '-')}"
         if value is not None and name not in parameters:
-            raise ValueError(f"--model {model} does not take {flag}")
+            raise InputError(f"--model {model} does not take {flag}")
         if value is None and name in parameters and parameters[name].default is Parameter.empty:
-            raise ValueError(f"--model {model} needs {flag}")
+            raise InputError(f"--model {model} needs {flag}")
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -138,7 +139,7 @@ def _write_parts(
     import numpy as np
     import polars as pl
 
-    from steadyrank.cluster import is_dask
+    from steadyrank.backends.dask import is_dask
     from steadyrank.files import write_array, write_table
 
     def write_lines(cells: Any, path: Path) -> None:

@@ -24,7 +24,7 @@ def demo(
     Example:
       steadyrank demo
     """
-    from steadyrank.demo import HIDDEN, SPOILED, draw, repair_photograph
+    from steadyrank.reproduce.demo import HIDDEN, SPOILED, draw, repair_photograph
 
     [path] = output_paths(out, ["demo.png"])
     with progress_bar() as progress:

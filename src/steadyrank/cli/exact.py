@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     import polars as pl
     from numpy.typing import NDArray
 
-    from steadyrank.exact.solution import Solution
+    from steadyrank.convex.solution import Solution
     from steadyrank.files import Source
     from steadyrank.tables import Table
 
@@ -40,7 +40,7 @@ def write_factors(solution: "Solution", source: "Source", table: "Table", paths:
     """The factors, and the label of each row of U and each column of Vt."""
     import numpy as np
 
-    from steadyrank.atomic import atomic_path
+    from steadyrank.core.atomic import atomic_path
     from steadyrank.files import write_table
 
     with atomic_path(paths[0]) as partial:

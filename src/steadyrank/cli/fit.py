@@ -23,7 +23,8 @@ from steadyrank.cli.options import (
     with_reader,
 )
 from steadyrank.cli.output import output_paths, progress_bar, show
-from steadyrank.progress import Step
+from steadyrank.core.errors import InputError
+from steadyrank.core.progress import Step
 
 if TYPE_CHECKING:
     from steadyrank import Model
@@ -81,7 +82,7 @@ def fit(
     on_cluster = bool(scheduler or workers)
     check_device(device, on_cluster)
     if on_cluster and replace_outliers:
-        raise ValueError(
+        raise InputError(
             "--replace-outliers does not work on a cluster; the table of outliers has their estimates"
         )
     with progress_bar() as progress, ExitStack() as stack:
@@ -90,7 +91,7 @@ def fit(
             source, labelled = stack.enter_context(opened(read, file, scheduler, workers))
             labelled = replace(labelled, layout=replace(labelled.layout, backend="polars"))
             if index is not None:
-                raise ValueError("--index applies to wide tables")
+                raise InputError("--index applies to wide tables")
         else:
             source, labelled = read(file), None
         tables = results.names(results.ROW_TABLES + results.COLUMN_TABLES, table_format)
@@ -139,5 +140,5 @@ def _write_report(model: "Model", path: Path) -> None:
 def _logged_columns(table: "Table", linear: list[str]) -> list[Any]:
     modelled = {str(name): name for name in table.cols.values.tolist()}
     if unknown := set(linear) - modelled.keys():
-        raise ValueError(f"--linear names {unknown.pop()!r}, which is not a modelled column")
+        raise InputError(f"--linear names {unknown.pop()!r}, which is not a modelled column")
     return [name for text, name in modelled.items() if text not in linear]

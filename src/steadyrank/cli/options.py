@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from steadyrank.core.errors import InputError
+
 File = Annotated[
     Path,
     Argument(
@@ -72,10 +74,10 @@ Reader = partial[Any]
 
 def check_device(device: str | None, on_cluster: bool) -> None:
     """Refuse a device that cannot be used, before the file is read."""
-    from steadyrank.gpu import chosen_device
+    from steadyrank.backends.torch import chosen_device
 
     if device is not None and on_cluster:
-        raise ValueError("--device works in one process, without --scheduler or --workers")
+        raise InputError("--device works in one process, without --scheduler or --workers")
     chosen_device(device, None)
 
 
@@ -106,7 +108,7 @@ def _reader(
     from steadyrank.files import read
 
     if long and wide:
-        raise ValueError("give --long or --wide, not both")
+        raise InputError("give --long or --wide, not both")
     return partial(
         read,
         long=long if long or wide else None,

@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from steadyrank.progress import Reporter, Step
+from steadyrank.core.errors import InputError
+from steadyrank.core.progress import Reporter, Step
 
 
 def say(kind: str, message: object) -> None:
@@ -43,9 +44,9 @@ def output_paths(folder: Path, names: Iterable[str], *inputs: Path) -> list[Path
     paths = [folder / name for name in names]
     for path in paths:
         if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-            raise ValueError(f"writing {path} would overwrite the input; give another --out")
+            raise InputError(f"writing {path} would overwrite the input; give another --out")
     if folder.exists() and not folder.is_dir():
-        raise ValueError(f"--out takes a folder, and {folder} is a file")
+        raise InputError(f"--out takes a folder, and {folder} is a file")
     folder.mkdir(parents=True, exist_ok=True)
     return paths
 

@@ -18,6 +18,7 @@ from steadyrank.cli.options import (
     with_reader,
 )
 from steadyrank.cli.output import output_paths, show
+from steadyrank.core.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -61,7 +62,7 @@ def predict(
         path = output_paths(out, [f"predictions.{table_format}"], *inputs)[0] if out else None
         serving.deliver("predictions", *_predictions(model, source, level), path, as_json)
     elif out is None:
-        raise ValueError("new rows give several tables, so add --out DIR; for pairs, add --long")
+        raise InputError("new rows give several tables, so add --out DIR; for pairs, add --long")
     else:
         show(_fill_rows(model, source, out, inputs, table_format, replace_outliers), as_json)
 
@@ -73,7 +74,7 @@ def _predictions(model: "Model", source: "Source", level: float) -> tuple["pl.Da
 
     pairs = source.frame()
     if pairs.width < 2:
-        raise ValueError("pairs need two columns, row and column; this file has one")
+        raise InputError("pairs need two columns, row and column; this file has one")
     model, rows = serving.matched(model, "rows", pairs[:, 0])
     model, cols = serving.matched(model, "cols", pairs[:, 1])
     table = model.predictions(rows, cols, level)

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from steadyrank.cli.options import Format, Json, ModelFile, New, Out, Reader, TableFormat, with_reader
 from steadyrank.cli.output import output_paths, progress_bar
-from steadyrank.progress import Step
+from steadyrank.core.progress import Step
 
 
 @with_reader

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from steadyrank.automatic.model import Model
 from steadyrank.cli.options import Format
+from steadyrank.core.observations import Observations
 from steadyrank.files import Source, write_array, write_table
 from steadyrank.files.writers import require_writable
-from steadyrank.observations import Observations
+from steadyrank.model.model import Model
 from steadyrank.tables import Labels
 
 ROW_TABLES = ("completed", "outliers", "row_scores", "coordinates")

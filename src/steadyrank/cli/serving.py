@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from steadyrank.automatic.model import Model, load
 from steadyrank.cli.fit import MODEL_FILE
 from steadyrank.cli.options import Reader
 from steadyrank.cli.output import show
+from steadyrank.core.errors import InputError
+from steadyrank.core.observations import Observations
 from steadyrank.files import Source, write_table
 from steadyrank.files.writers import write_csv
-from steadyrank.observations import Observations
+from steadyrank.model.model import Model, load
 from steadyrank.tables import Labels
 
 
@@ -43,7 +44,7 @@ def folded_in(model: Model, source: Source) -> Model:
         return model.fold_in(source.data, long=False)
     lines = source.frame()
     if lines.width < 3:
-        raise ValueError("new rows need three columns: row, column and value")
+        raise InputError("new rows need three columns: row, column and value")
     model, cols = matched(model, "cols", lines[:, 1])
     return model.fold_in(lines.with_columns(cols), long=True)
 

@@ -9,7 +9,8 @@ from steadyrank.cli.cluster import Scheduler, Workers, opened
 from steadyrank.cli.exact import FACTOR_FILES, High, Low, MaxIter, Tol, summarise, write_factors
 from steadyrank.cli.options import Checkpoint, Device, File, Json, Out, Reader, check_device, with_reader
 from steadyrank.cli.output import output_paths, progress_bar, show
-from steadyrank.progress import Step
+from steadyrank.core.errors import InputError
+from steadyrank.core.progress import Step
 
 LossName = Literal["huber", "absolute", "quantile", "squared"]
 
@@ -57,19 +58,19 @@ def solve(
     import numpy as np
 
     import steadyrank as sr
-    from steadyrank.matrices import as_observations
+    from steadyrank.core.matrices import as_observations
 
     if (penalty is None) == (radius is None):
-        raise ValueError("give either --penalty or --radius, or let `steadyrank fit` choose")
+        raise InputError("give either --penalty or --radius, or let `steadyrank fit` choose")
     for flag, value, owner in (("--kappa", kappa, "huber"), ("--level", level, "quantile")):
         if (value is None) == (loss == owner):
-            raise ValueError(
+            raise InputError(
                 f"--loss {owner} needs {flag}" if value is None else f"{flag} is for --loss {owner}"
             )
     if holdout is not None and not 0 < holdout < 1:
-        raise ValueError(f"--holdout must be a share between 0 and 1, not {holdout}")
+        raise InputError(f"--holdout must be a share between 0 and 1, not {holdout}")
     if holdout is not None and (scheduler or workers):
-        raise ValueError("--holdout does not work on a cluster; keep the test lines in a file of their own")
+        raise InputError("--holdout does not work on a cluster; keep the test lines in a file of their own")
     losses = {"huber": sr.Huber, "absolute": sr.Absolute, "quantile": sr.Quantile, "squared": sr.Squared}
     chosen_loss = losses[loss](*(value for value in (kappa, level) if value is not None))
 
@@ -82,7 +83,7 @@ def solve(
         if holdout is not None:
             seen = as_observations(data)
             if not 0 < (n_test := round(holdout * len(seen))) < len(seen):
-                raise ValueError(f"--holdout {holdout} of {len(seen)} observations leaves one side empty")
+                raise InputError(f"--holdout {holdout} of {len(seen)} observations leaves one side empty")
             held = np.random.default_rng(seed).permutation(len(seen)) < n_test
             data, test = seen.take(~held), seen.take(held)
         solution = sr.solve(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 if TYPE_CHECKING:
-    from steadyrank.exact.solution import Solution
+    from steadyrank.convex.solution import Solution
     from steadyrank.files import Source
     from steadyrank.tables import Table
 

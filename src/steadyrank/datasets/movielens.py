@@ -10,7 +10,8 @@ from zipfile import ZipFile
 
 import polars as pl
 
-from steadyrank.atomic import atomic_path
+from steadyrank.core.atomic import atomic_path
+from steadyrank.core.errors import InputError
 from steadyrank.files import read
 
 BASE_URL = "https://files.grouplens.org/datasets/movielens"
@@ -32,7 +33,7 @@ def fetch_movielens(release: str = "100k", *, cache: str | os.PathLike[str] | No
     is GroupLens's (Harper and Konstan, 2015), for research use; the README in the archive has the terms.
     """
     if release not in RELEASES:
-        raise ValueError(f"release must be one of {', '.join(map(repr, RELEASES))}, not {release!r}")
+        raise InputError(f"release must be one of {', '.join(map(repr, RELEASES))}, not {release!r}")
     name, checksum = RELEASES[release]
     folder = Path(cache or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "steadyrank"))
     archive, ratings = folder / f"ml-{release}.zip", folder / f"ml-{release}" / name

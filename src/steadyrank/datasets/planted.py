@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.arguments import require_rank
-from steadyrank.kernels.entries import entries, largest_entry
-from steadyrank.memory import require_memory
-from steadyrank.observations import Observations
+from steadyrank.backends.cpu.entries import entries, largest_entry
+from steadyrank.core.arguments import require_rank
+from steadyrank.core.errors import InputError
+from steadyrank.core.memory import require_memory
+from steadyrank.core.observations import Observations
 
 Seed = int | np.random.Generator | None
 _DEGREES_OF_FREEDOM = {"t3": 3, "cauchy": 1}
@@ -51,7 +52,7 @@ def make_sampled(
     never formed whole.
     """
     if noise != "gaussian" and noise not in _DEGREES_OF_FREEDOM:
-        raise ValueError(f"noise must be 'gaussian', 't3' or 'cauchy', not {noise!r}")
+        raise InputError(f"noise must be 'gaussian', 't3' or 'cauchy', not {noise!r}")
     rng = np.random.default_rng(seed)
     left, right = _factors(shape, rank, rng)
     left *= min(1.0, bound / largest_entry(left, right))
@@ -78,7 +79,7 @@ def make_low_rank_plus_sparse(
     Gaussian noise on every cell, and `observed` the share of cells that are not gaps.
     """
     if sparsity not in ("cells", "columns"):
-        raise ValueError(f"sparsity must be 'cells' or 'columns', not {sparsity!r}")
+        raise InputError(f"sparsity must be 'cells' or 'columns', not {sparsity!r}")
     require_shares(corrupted=corrupted, observed=observed)
     rng = np.random.default_rng(seed)
     left, right = _factors(shape, rank, rng)
@@ -98,7 +99,7 @@ def make_low_rank_plus_sparse(
 def require_shares(**shares: float) -> None:
     for name, share in shares.items():
         if not 0 <= share <= 1:
-            raise ValueError(f"{name} must be a share from 0 to 1, not {share}")
+            raise InputError(f"{name} must be a share from 0 to 1, not {share}")
 
 
 def _factors(shape: tuple[int, int], rank: int, rng: np.random.Generator) -> tuple[NDArray, NDArray]:

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from steadyrank.backends.cpu.entries import entries
+from steadyrank.core.errors import InputError
 from steadyrank.datasets.planted import Seed, require_shares
-from steadyrank.kernels.entries import entries
 
 MISSING_CODE = -200.0
 _TASTES = 5
@@ -50,9 +51,9 @@ def make_ratings(
     Activity and popularity are uneven. `fake_users` of the users give one or five stars at random.
     """
     if not 0 < n <= users * items / 2:
-        raise ValueError(f"n must be from 1 to half of users x items, {users * items // 2:,}, not {n:,}")
+        raise InputError(f"n must be from 1 to half of users x items, {users * items // 2:,}, not {n:,}")
     if not 0 <= fake_users <= users:
-        raise ValueError(f"fake_users must be from 0 to users, {users:,}, not {fake_users:,}")
+        raise InputError(f"fake_users must be from 0 to users, {users:,}, not {fake_users:,}")
     rng = np.random.default_rng(seed)
     rows, cols = _distinct_pairs(users, items, n, rng)
     tastes = entries(rng.normal(0, 0.6, (users, _TASTES)), rng.normal(0, 0.6, (items, _TASTES)), rows, cols)

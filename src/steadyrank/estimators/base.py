@@ -12,8 +12,9 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from steadyrank.matrices import Absent, Matrix, as_matrix
-from steadyrank.observations import Observations, as_real, infinite_cell
+from steadyrank.core.errors import InputTypeError
+from steadyrank.core.matrices import Absent, Matrix, as_matrix
+from steadyrank.core.observations import Observations, as_real, infinite_cell
 
 
 class RowTransformer(TransformerMixin, BaseEstimator):
@@ -76,7 +77,7 @@ def _refuse_other_columns(X: Any) -> None:
         return
     for name, dtype in nw.from_native(X, eager_only=True).schema.items():
         if dtype.is_temporal() or dtype in (nw.String, nw.Categorical, nw.Enum):
-            raise TypeError(
+            raise InputTypeError(
                 f"column {name!r} holds {type(dtype).__name__} values, not numbers; select the numeric "
                 "columns with a ColumnTransformer, or use steadyrank.fit, which leaves the others in place"
             )

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.automatic.blocks import observed_counts
-from steadyrank.automatic.components import Subspace
-from steadyrank.automatic.model import Model
-from steadyrank.automatic.scale import Scale
-from steadyrank.estimate import Estimate
-from steadyrank.exact import pursuit
-from steadyrank.exact.solution import Solution
-from steadyrank.kernels.sparse import by_column
-from steadyrank.matrices import Matrix, as_observations
-from steadyrank.observations import Observations
+from steadyrank.backends.cpu.kernels.sparse import by_column
+from steadyrank.convex import pursuit
+from steadyrank.convex.solution import Solution
+from steadyrank.core.matrices import Matrix, as_observations
+from steadyrank.core.observations import Observations
+from steadyrank.factor.estimate import Estimate
+from steadyrank.model.blocks import observed_counts
+from steadyrank.model.components import Subspace
+from steadyrank.model.model import Model
+from steadyrank.model.scale import Scale
 from steadyrank.tables.table import read_table
 
 EXACT = ("pcp", "stable_pcp", "sqrt_pcp", "outlier_pursuit")

@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from steadyrank.automatic.fit import fit
-from steadyrank.automatic.model import Model
-from steadyrank.automatic.review import FALSE_ALARM
-from steadyrank.automatic.scale import Bounds
-from steadyrank.estimate import Kind
+from steadyrank.core.errors import InputError
+from steadyrank.core.matrices import Absent
+from steadyrank.core.observations import Observations
 from steadyrank.estimators.base import RowTransformer
-from steadyrank.matrices import Absent
-from steadyrank.observations import Observations
+from steadyrank.factor.estimate import Kind
+from steadyrank.model.fit import fit
+from steadyrank.model.model import Model
+from steadyrank.model.review import FALSE_ALARM
+from steadyrank.model.scale import Bounds
 
 
 def completed(model: Model, false_alarm: float | None) -> NDArray:
@@ -149,5 +150,5 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
             return self.log
         positions = {name: position for position, name in enumerate(getattr(self, "feature_names_in_", []))}
         if unknown := [name for name in self.log if isinstance(name, str) and name not in positions]:
-            raise ValueError(f"log names {unknown[0]!r}, which is not a feature")
+            raise InputError(f"log names {unknown[0]!r}, which is not a feature")
         return [positions.get(name, name) for name in self.log]

@@ -11,15 +11,16 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from steadyrank.automatic.components import Subspace
-from steadyrank.automatic.fit import fit
-from steadyrank.automatic.folding import solve_new_rows
-from steadyrank.automatic.model import Model
-from steadyrank.automatic.review import FALSE_ALARM
+from steadyrank.core.errors import InputError
+from steadyrank.core.matrices import Absent, Matrix
 from steadyrank.estimators.base import RowTransformer, value_type
 from steadyrank.estimators.formulations import EXACT, decompose
 from steadyrank.estimators.imputer import completed
-from steadyrank.matrices import Absent, Matrix
+from steadyrank.model.components import Subspace
+from steadyrank.model.fit import fit
+from steadyrank.model.folding import solve_new_rows
+from steadyrank.model.model import Model
+from steadyrank.model.review import FALSE_ALARM
 
 _TAKEN_BY = {"sparse_penalty": EXACT, "noise": ("stable_pcp", "outlier_pursuit")}
 
@@ -101,7 +102,7 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, RowTransformer):
         check_is_fitted(self)
         X = check_array(X, dtype=[np.float64, np.float32])
         if X.shape[1] != self.n_components_:
-            raise ValueError(f"X has {X.shape[1]} columns, but there are {self.n_components_} components")
+            raise InputError(f"X has {X.shape[1]} columns, but there are {self.n_components_} components")
         return (X @ self.components_ + self.mean_).astype(X.dtype, copy=False)
 
     def score_samples(self, X: Any) -> NDArray:
@@ -116,7 +117,7 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, RowTransformer):
     def _fit(self, matrix: Matrix) -> None:
         options, seed = self._options(), self._seed()
         if (self.n_components or 1) > min(matrix.shape):
-            raise ValueError(
+            raise InputError(
                 f"n_components={self.n_components} must be at most the smaller of "
                 f"n_samples={matrix.shape[0]} and n_features={matrix.shape[1]}"
             )
@@ -143,11 +144,11 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, RowTransformer):
         options = {name: value for name in _TAKEN_BY if (value := getattr(self, name)) is not None}
         for name in options:
             if self.formulation not in _TAKEN_BY[name]:
-                raise ValueError(
+                raise InputError(
                     f"{name} applies to {', '.join(_TAKEN_BY[name])}, not to {self.formulation!r}"
                 )
         if self.formulation == "stable_pcp" and self.noise is None:
-            raise ValueError("formulation='stable_pcp' needs noise; 'sqrt_pcp' needs no noise level")
+            raise InputError("formulation='stable_pcp' needs noise; 'sqrt_pcp' needs no noise level")
         return options
 
     def _of_estimate(self, model: Model, ordinary: NDArray) -> tuple[NDArray, NDArray, NDArray, float]:

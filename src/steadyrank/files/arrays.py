@@ -10,6 +10,7 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
+from steadyrank.core.errors import InputError
 from steadyrank.files.source import choose_part
 
 _DAMAGE = (EOFError, OSError, BadZipFile, zlib.error, IndexError, scipy.io.matlab.MatReadError)
@@ -18,7 +19,7 @@ _DAMAGE = (EOFError, OSError, BadZipFile, zlib.error, IndexError, scipy.io.matla
 def read_numpy(path: Path, name: str | None) -> Any:
     with path.open("rb") as file:
         if not file.read(6).startswith((b"\x93NUMPY", b"PK")):
-            raise ValueError("not a NumPy file")
+            raise InputError("not a NumPy file")
         file.seek(0)
         try:
             content = np.load(file, allow_pickle=False)
@@ -28,7 +29,7 @@ def read_numpy(path: Path, name: str | None) -> Any:
                 return scipy.sparse.load_npz(path)
             return _the_matrix(dict(content), name)
         except _DAMAGE as error:
-            raise ValueError(f"the file is cut off or damaged ({error})") from None
+            raise InputError(f"the file is cut off or damaged ({error})") from None
 
 
 def read_mat(path: Path, name: str | None) -> Any:
@@ -36,9 +37,9 @@ def read_mat(path: Path, name: str | None) -> Any:
         try:
             variables = scipy.io.loadmat(file)
         except NotImplementedError:
-            raise ValueError("MAT files of version 7.3 are not read; save it again with '-v7'") from None
+            raise InputError("MAT files of version 7.3 are not read; save it again with '-v7'") from None
         except _DAMAGE as error:
-            raise ValueError(f"not a MAT file, or a damaged one ({error})") from None
+            raise InputError(f"not a MAT file, or a damaged one ({error})") from None
     return _the_matrix({key: value for key, value in variables.items() if not key.startswith("__")}, name)
 
 

@@ -6,6 +6,7 @@ import warnings
 import polars as pl
 import polars.selectors as cs
 
+from steadyrank.core.errors import InputError
 from steadyrank.files.grid import Grid, Hints, column_names, positions
 from steadyrank.files.long import ROLES, long_columns
 from steadyrank.files.numbers import Column, parse_numbers
@@ -48,7 +49,7 @@ def _without_blanks(grid: Grid) -> tuple[pl.DataFrame, pl.Series]:
     cells = cells[:, kept]
     cells.columns = column_names([written[place] for place in kept]) if grid.names else positions(len(kept))
     if min(nulls) == cells.height:
-        raise ValueError("the file has a header and no data")
+        raise InputError("the file has a header and no data")
     if grid.names is None and len(kept) <= kept[-1] - kept[0]:
         warnings.warn("empty columns inside the table are left out; write NaN to keep one", stacklevel=5)
     if min(nulls) == 0:
@@ -72,7 +73,7 @@ def _ids(column: pl.Series, lines: pl.Series) -> pl.Series:
             numbers = column.cast(pl.Float64)
             column = numbers.cast(pl.Int64) if ((numbers % 1 == 0) & (numbers < 1e15)).all() else column
     if is_gap.any():
-        raise ValueError(f"line {lines[is_gap.arg_true()[0]]}, column {column.name!r}: the id is missing")
+        raise InputError(f"line {lines[is_gap.arg_true()[0]]}, column {column.name!r}: the id is missing")
     return column
 
 
@@ -80,7 +81,7 @@ def _refuse_infinity(frame: pl.DataFrame, lines: pl.Series) -> None:
     for found in frame.select(cs.float().is_infinite().any()):
         if found[0]:
             line = lines[frame[found.name].is_infinite().arg_true()[0]]
-            raise ValueError(f"line {line}, column {found.name!r}: infinity; leave the cell empty for a gap")
+            raise InputError(f"line {line}, column {found.name!r}: infinity; leave the cell empty for a gap")
 
 
 def _without_footer(frame: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:

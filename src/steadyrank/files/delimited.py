@@ -10,6 +10,7 @@ from itertools import islice, zip_longest
 
 import polars as pl
 
+from steadyrank.core.errors import InputError
 from steadyrank.files.grid import Grid, Hints
 from steadyrank.files.heading import SAMPLE_ROWS, find_heading
 from steadyrank.files.spelling import PLAIN_DECIMAL, is_blank, is_number
@@ -37,7 +38,7 @@ def read_delimited(text: bytes, hints: Hints) -> Grid:
     names, start = find_heading([cells for *_, cells in sample], hints)
     below = [record for record in sample[start:] if not all(map(is_blank, record[2]))]
     if not below:
-        raise ValueError("the file has a header and no data")
+        raise InputError("the file has a header and no data")
     data = [cells for *_, cells in below]
     width = Counter(map(len, data)).most_common(1)[0][0]
     used = max(min(_used(cells), width) for cells in data)
@@ -58,7 +59,7 @@ def read_delimited(text: bytes, hints: Hints) -> Grid:
         lines = _checked_lines(body, separator, first_line, used, width)
         cells = _parse(body, separator, width, decimals, hints.gaps, ragged=True)
     if cells.height != len(lines):
-        raise ValueError('a quotation mark is out of place: quote the whole cell, and write " in it as ""')
+        raise InputError('a quotation mark is out of place: quote the whole cell, and write " in it as ""')
     bare = body.isascii() and not any(mark in body for mark in b' \t,;"' if chr(mark) != separator)
     return Grid(cells, names, lines, {";": ",", ",": None, "\t": None}.get(separator, "."), bare)
 
@@ -88,7 +89,7 @@ def _records(text: bytes, separator: str, first_line: int = 1) -> Iterator[Recor
             yield line, first_line + reader.line_num - 1, cells
             line = first_line + reader.line_num
     except csv.Error as error:
-        raise ValueError(f"line {line}: {error}; is a quotation mark left open?") from None
+        raise InputError(f"line {line}: {error}; is a quotation mark left open?") from None
 
 
 def _used(cells: list[str]) -> int:
@@ -107,7 +108,7 @@ def _full_header(names: list[str], data: list[list[str]], used: int) -> list[str
         and (first[0] == "1" or not is_number(first[0]))
     ):
         return ["", *names]
-    raise ValueError(
+    raise InputError(
         f"the header has {len(names)} cells and the lines below {used}; look for stray separators"
     )
 
@@ -124,7 +125,7 @@ def _checked_lines(body: bytes, separator: str, first_line: int, used: int, widt
             cause = (
                 "a quotation mark left open" if last_line > line else "a cut-off file or a stray separator"
             )
-            raise ValueError(
+            raise InputError(
                 f"line {line} has {len(cells)} cells where the table has {used}; look for {cause}"
             )
         lines.append(line)

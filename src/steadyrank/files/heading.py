@@ -4,6 +4,7 @@ import warnings
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
+from steadyrank.core.errors import InputError
 from steadyrank.files.grid import Hints
 from steadyrank.files.spelling import is_blank, is_number
 
@@ -42,7 +43,7 @@ def find_heading(grid: list[list[str]], hints: Hints) -> Heading:
     gaps, header = set(hints.gaps), hints.header
     rows = [_row(place, cells, gaps) for place, cells in enumerate(grid) if not all(map(is_blank, cells))]
     if not rows:
-        raise ValueError("the file is empty")
+        raise InputError("the file is empty")
     lower_half = list(zip(*(row.kinds for row in rows[len(rows) // 2 :]), strict=True))
     numeric = [place for place, kinds in enumerate(lower_half) if kinds.count(_NUMBER) > kinds.count(_WORD)]
     width = sum(set(kinds) != {_BLANK} for kinds in lower_half)

@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from steadyrank.core.errors import InputError
 from steadyrank.files.grid import Hints, positions
 
 ROLES = ["row", "col", "value"]
@@ -24,7 +25,7 @@ def long_columns(frame: pl.DataFrame, hints: Hints) -> list[str] | None:
     """
     names = frame.columns
     if unknown := [name for name in (*hints.labels, *hints.columns) if name not in names]:
-        raise ValueError(f"there is no column {unknown[0]!r}; the file has {', '.join(names[:12])}")
+        raise InputError(f"there is no column {unknown[0]!r}; the file has {', '.join(names[:12])}")
     if not (_is_movielens(frame) if hints.long is None else hints.long):
         return None
     if hints.columns:

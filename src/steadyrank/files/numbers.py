@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from steadyrank.core.errors import InputError
 from steadyrank.files.grid import Hints
 from steadyrank.files.spelling import MINUS, NUMBER_WITH, is_number
 
@@ -22,9 +23,9 @@ class Column:
     lines: pl.Series
     required: bool  # to hold numbers
 
-    def refusal(self, where: pl.Series, reason: str) -> ValueError:
+    def refusal(self, where: pl.Series, reason: str) -> InputError:
         row = where.arg_true()[0]
-        return ValueError(f"line {self.lines[row]}, column {self.cells.name!r}: {self.cells[row]!r} {reason}")
+        return InputError(f"line {self.lines[row]}, column {self.cells.name!r}: {self.cells[row]!r} {reason}")
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from steadyrank.core.errors import InputError
+from steadyrank.core.memory import require_memory
+from steadyrank.core.observations import Observations, infinite_cell
 from steadyrank.files.codes import point_out_codes
 from steadyrank.files.grid import Hints
 from steadyrank.files.long import long_columns
 from steadyrank.files.reader import PARQUET_SUFFIXES
 from steadyrank.files.source import Source
-from steadyrank.memory import require_memory
-from steadyrank.observations import Observations, infinite_cell
 from steadyrank.tables import Labels, Table
 from steadyrank.tables.table import Layout, blank_codes
 
@@ -45,14 +46,14 @@ class Columns:
         for column in (rows, cols):
             if (gaps := (column.fill_nan(None) if column.dtype.is_float() else column).is_null()).any():
                 line = piece.start + gaps.arg_true()[0]
-                raise ValueError(f"{piece.file.name}: column {column.name!r} has no id in row {line}")
+                raise InputError(f"{piece.file.name}: column {column.name!r} has no id in row {line}")
         return rows.unique().sort(), cols.unique().sort()
 
     def coded(self, piece: Piece, ids: Ids) -> list[NDArray]:
         """The positions of the piece's ids among `ids`, and its values."""
         *sides, column = _read(piece, self.names)
         if not column.dtype.is_numeric() and column.dtype != pl.Boolean:
-            raise ValueError(
+            raise InputError(
                 f"{piece.file.name}: column {column.name!r} must hold numbers, not {column.dtype}"
             )
         values = np.array(column.cast(pl.Float32 if column.dtype == pl.Float32 else pl.Float64).to_numpy())
@@ -104,7 +105,7 @@ def open_triples(
         lengths = {file: _scan(file).select(pl.len()).collect().item() for file in files}
         head = _scan(max(files, key=lengths.__getitem__)).head(_HEAD_LINES).collect()
     except pl.exceptions.PolarsError as error:
-        raise ValueError(f"{Path(path).name}: not Parquet, or damaged ({error})") from None
+        raise InputError(f"{Path(path).name}: not Parquet, or damaged ({error})") from None
     names = long_columns(head, hints)
     if not names or len(set(names)) != 3 or head.is_empty():
         return None
@@ -126,7 +127,7 @@ def merged(parts: Iterable[Ids]) -> Ids:
 
 def _union(parts: Sequence[pl.Series]) -> pl.Series:
     if len({part.dtype for part in parts}) > 1:
-        raise ValueError(f"column {parts[0].name!r} has different types in different files")
+        raise InputError(f"column {parts[0].name!r} has different types in different files")
     return pl.concat(parts).unique().sort()
 
 
@@ -146,7 +147,7 @@ def _read(piece: Piece, names: list[str]) -> list[pl.Series]:
     try:
         frame = _scan(piece.file).select(names).slice(piece.start, piece.lines).collect()
     except pl.exceptions.PolarsError as error:
-        raise ValueError(f"{piece.file.name}: {str(error).splitlines()[0]}") from None
+        raise InputError(f"{piece.file.name}: {str(error).splitlines()[0]}") from None
     return [_plain(column) for column in frame]
 
 

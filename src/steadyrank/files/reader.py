@@ -14,13 +14,14 @@ import polars as pl
 import polars.selectors as cs
 import scipy.sparse
 
+from steadyrank.core.errors import InputError
+from steadyrank.core.matrices import as_matrix
 from steadyrank.files.cells import typed_frame
 from steadyrank.files.codes import point_out_codes
 from steadyrank.files.delimited import read_delimited
 from steadyrank.files.grid import Grid, Hints
 from steadyrank.files.long import MOVIELENS_NAME, ROLES, long_columns
 from steadyrank.files.source import Source
-from steadyrank.matrices import as_matrix
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _NOT_READ = (".json", ".jsonl", ".xml", ".html", ".zip", ".h5", ".h5ad", ".feather", ".pkl", ".rds")
@@ -51,13 +52,13 @@ def read(
     """
     path = Path(path)
     if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
+        raise InputError(f"decimal must be '.' or ',', not {decimal!r}")
     if long is None and MOVIELENS_NAME.fullmatch(path.name):
         long = True
     try:
         source = _read(path, Hints.of(long, missing, labels, columns, header, decimal), part, encoding)
     except ValueError as error:
-        raise ValueError(f"{path.name}: {error}") from None
+        raise InputError(f"{path.name}: {error}") from None
     point_out_codes(source)
     return source
 
@@ -65,7 +66,7 @@ def read(
 def _read(path: Path, hints: Hints, part: str | None, encoding: str | None) -> Source:
     suffix = path.suffix.lower()
     if suffix in _NOT_READ:
-        raise ValueError(f"{suffix} files are not read; save the table as CSV, Parquet or a workbook")
+        raise InputError(f"{suffix} files are not read; save the table as CSV, Parquet or a workbook")
     if suffix in _WORKBOOKS:
         from steadyrank.files.workbook import read_workbook
 
@@ -95,12 +96,12 @@ def _text(path: Path, encoding: str | None) -> bytes:
         raw = gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw
         text = raw.decode(encoding or json.detect_encoding(raw)).encode()
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(f"the compressed file is cut off or damaged ({error})") from None
+        raise InputError(f"the compressed file is cut off or damaged ({error})") from None
     except LookupError:
-        raise ValueError(f"there is no encoding {encoding!r}") from None
+        raise InputError(f"there is no encoding {encoding!r}") from None
     except UnicodeDecodeError as error:
         line = len(raw[: error.start + 1].splitlines())
-        raise ValueError(
+        raise InputError(
             f"line {line} is not {error.encoding} text; if this is a CSV file, save it as UTF-8 or name "
             "its encoding, such as encoding='cp1252' for Excel on Western Windows"
         ) from None
@@ -123,24 +124,24 @@ def _from_parquet(path: Path, hints: Hints) -> Source:
         try:
             frame = pl.read_parquet(file)
         except pl.exceptions.PolarsError as error:
-            raise ValueError(f"not a Parquet file, or a damaged one ({error})") from None
+            raise InputError(f"not a Parquet file, or a damaged one ({error})") from None
     return Source(frame, _arguments(hints, long_columns(frame, hints)), has_header=True)
 
 
 def _from_array(array: Any, hints: Hints, first_index: int) -> Source:
     if array.ndim != 2:
-        raise ValueError(f"the array has {array.ndim} dimensions, and a matrix has 2")
+        raise InputError(f"the array has {array.ndim} dimensions, and a matrix has 2")
     if hints.labels or hints.columns:
-        raise ValueError("an array's columns have no names to choose by")
+        raise InputError("an array's columns have no names to choose by")
     if scipy.sparse.issparse(array):
         return Source(as_matrix(array), {"missing": hints.codes}, first_index=first_index)
     if array.dtype.kind not in "biuf":
-        raise ValueError(f"the array must hold real numbers, not {array.dtype}")
+        raise InputError(f"the array must hold real numbers, not {array.dtype}")
     if not hints.long:
         return Source(array.astype(array.dtype.newbyteorder("="), copy=False), {"missing": hints.codes})
     ids = array[:, :2]
     if array.shape[1] < 2 or (ids != np.floor(ids)).any():
-        raise ValueError("the first two columns of a long array must be whole numbers")
+        raise InputError("the first two columns of a long array must be whole numbers")
     frame = pl.from_numpy(array[:, :3], ROLES[: array.shape[1]], orient="row")
     return Source(frame.cast({cs.by_name("row", "col"): pl.Int64}), _arguments(hints, frame.columns))
 

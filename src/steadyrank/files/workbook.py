@@ -6,6 +6,7 @@ from typing import Any
 import fastexcel
 import polars as pl
 
+from steadyrank.core.errors import InputError
 from steadyrank.files.grid import Grid, Hints
 from steadyrank.files.heading import SAMPLE_ROWS, find_heading
 from steadyrank.files.source import choose_part
@@ -19,7 +20,7 @@ def read_workbook(path: Path, sheet: str | None, hints: Hints) -> Grid:
         tables = names if sheet or len(names) == 1 else [name for name in names if _holds_table(book, name)]
         cells = _cells(book, choose_part(sheet, names, tables, "sheet"))
     except fastexcel.FastExcelError as error:
-        raise ValueError(f"not a workbook, or a damaged one ({str(error).splitlines()[0]})") from None
+        raise InputError(f"not a workbook, or a damaged one ({str(error).splitlines()[0]})") from None
     sample = [list(row) for row in cells.head(SAMPLE_ROWS).fill_null("").iter_rows()]
     header, start = find_heading(sample, hints)
     cells = cells.slice(start).select(_without_filler(pl.all()))

@@ -11,9 +11,10 @@ import polars as pl
 import polars.selectors as cs
 from numpy.typing import NDArray
 
-from steadyrank.atomic import atomic_path
+from steadyrank.core.atomic import atomic_path
+from steadyrank.core.errors import InputError
+from steadyrank.core.memory import require_memory
 from steadyrank.files.spelling import FORMULA
-from steadyrank.memory import require_memory
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
 _SHEET_TIMES = {pl.Date: "yyyy-mm-dd", pl.Time: "hh:mm:ss", pl.Datetime: "yyyy-mm-dd hh:mm:ss"}
@@ -28,7 +29,7 @@ def write_table(frame: pl.DataFrame, path: str | os.PathLike[str], *, header: bo
     """
     suffix = Path(path).suffix.lower()
     if suffix not in (".csv", ".parquet", ".xlsx"):
-        raise ValueError(f"cannot write {path}: the name must end in .csv, .parquet or .xlsx")
+        raise InputError(f"cannot write {path}: the name must end in .csv, .parquet or .xlsx")
     require_writable(frame, suffix)
     with atomic_path(path) as partial:
         if suffix == ".csv":
@@ -55,13 +56,13 @@ def require_writable(table: pl.DataFrame | NDArray, suffix: str) -> None:
     """Refuse a table that a file with this suffix cannot hold."""
     if suffix != ".parquet" and isinstance(table, pl.DataFrame):
         for column in table.select(cs.nested() | cs.binary() | cs.duration()):
-            raise ValueError(
+            raise InputError(
                 f"{suffix} cannot hold column {column.name!r} of {column.dtype}; write Parquet instead"
             )
     height, width = table.shape
     if suffix == ".xlsx":
         if height > _SHEET_ROWS or width > _SHEET_COLUMNS:
-            raise ValueError(f"{height:,} x {width:,} cells do not fit on a sheet; write CSV or Parquet")
+            raise InputError(f"{height:,} x {width:,} cells do not fit on a sheet; write CSV or Parquet")
         require_memory(_BYTES_A_CELL * height * width, "a workbook of this size", "write CSV or Parquet")
 
 

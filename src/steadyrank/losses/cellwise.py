@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from math import inf
 
-from steadyrank.arguments import require_positive
+from steadyrank.core.arguments import require_positive
+from steadyrank.core.errors import InputError
 from steadyrank.losses.loss import Loss
 from steadyrank.losses.noise import QuadraticNoise
 from steadyrank.losses.outliers import CellCost
@@ -55,7 +56,7 @@ class Quantile(CellLoss):
 
     def __post_init__(self) -> None:
         if not 0 < self.level < 1:
-            raise ValueError(f"the quantile's level must lie strictly between 0 and 1, not {self.level}")
+            raise InputError(f"the quantile's level must lie strictly between 0 and 1, not {self.level}")
 
     def parts(self) -> Loss:
         return Loss(CellCost(float(self.level) - 1, float(self.level)), _NO_NOISE)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import sqrt
 
-from steadyrank.blocks.base import Block, Field
+from steadyrank.backends.block import Block, Field
 from steadyrank.losses.noise import BoundedNoise, NoiseCost, NormNoise, QuadraticNoise
 from steadyrank.losses.outliers import OutlierCost, Split
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.blocks.base import Block, Field, Line, Piece
+from steadyrank.backends.block import Block, Field, Line, Piece
 
 PieceMap = Callable[[Piece, NDArray], NDArray]
 _TINY = 1e-300

@@ -11,8 +11,8 @@ from matplotlib.figure import FigureBase
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from steadyrank.automatic.model import Model
-from steadyrank.matrices import as_observations
+from steadyrank.core.matrices import as_observations
+from steadyrank.model.model import Model
 from steadyrank.plot import canvas, excerpts
 
 # Few enough that one cell is still a visible mark.

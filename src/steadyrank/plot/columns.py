@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.figure import FigureBase
 from numpy.typing import NDArray
 
-from steadyrank.automatic.model import Model
-from steadyrank.observations import Observations
+from steadyrank.core.errors import InputError
+from steadyrank.core.observations import Observations
+from steadyrank.model.model import Model
 from steadyrank.plot import canvas, excerpts
 
 _COLUMNS, _MOST_COLUMNS = 3, 40
@@ -29,12 +30,12 @@ def traces(
     the worst outliers, each around its worst; ratings show the fullest columns, by rising estimate.
     """
     if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.9; it is {level}")
+        raise InputError(f"level must lie between 0 and 1, such as 0.9; it is {level}")
     table = model.table
     cols = _telling_columns(model) if columns is None else excerpts.positions(table.cols, columns, "columns")
     asked = None if rows is None else excerpts.positions(table.rows, rows, "rows")
     if len(cols) > _MOST_COLUMNS or (asked is not None and len(asked) > _MOST_ROWS):
-        raise ValueError(
+        raise InputError(
             f"traces draws at most {_MOST_COLUMNS} columns and {_MOST_ROWS:,} rows; select fewer"
         )
     size = canvas.WIDTH, 0.45 + 1.75 * len(cols)

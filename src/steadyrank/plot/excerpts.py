@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.automatic.blocks import observed_counts
-from steadyrank.automatic.model import Model
-from steadyrank.observations import Observations
+from steadyrank.core.errors import InputError
+from steadyrank.core.observations import Observations
+from steadyrank.model.blocks import observed_counts
+from steadyrank.model.model import Model
 from steadyrank.tables.labels import UNSEEN, Labels
 
 
@@ -19,9 +20,9 @@ def positions(labels: Labels, asked: Any, what: str) -> NDArray:
         found = labels.find(asked, what).ravel()
     if (found == UNSEEN).any():
         label = labels.asked(asked).ravel()[found == UNSEEN].tolist()[0]
-        raise ValueError(f"{what} holds {label!r}, which the model does not have")
+        raise InputError(f"{what} holds {label!r}, which the model does not have")
     if not len(found):
-        raise ValueError(f"{what} selects nothing")
+        raise InputError(f"{what} selects nothing")
     return found
 
 
@@ -68,7 +69,7 @@ def label_column(model: Model, name: Any, what: str) -> Any:
     table = model.table
     if table.layout.long or name not in table.layout.left_out:
         known = ", ".join(map(repr, [] if table.layout.long else table.layout.left_out)) or "none"
-        raise ValueError(f"{what} names {name!r}, which is not a label column; the label columns are {known}")
+        raise InputError(f"{what} names {name!r}, which is not a label column; the label columns are {known}")
     return table.frame.column(table.frame.position(name, what))
 
 

@@ -8,7 +8,8 @@ from matplotlib.figure import FigureBase
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
-from steadyrank.automatic.model import Model
+from steadyrank.core.errors import InputError
+from steadyrank.model.model import Model
 from steadyrank.plot import canvas, excerpts
 
 _HALF = canvas.WIDTH / 2, 3.3
@@ -73,7 +74,7 @@ def components(
     `color` groups the rows: the name of a label column, or one label for each row. Many rows are sampled.
     """
     if len(pair) != 2 or not all(1 <= number <= model.rank for number in pair):
-        raise ValueError(f"pair must be two component numbers from 1 to the rank, {model.rank}, not {pair}")
+        raise InputError(f"pair must be two component numbers from 1 to the rank, {model.rank}, not {pair}")
     rows, picked = canvas.spread(model.shape[0], _POINTS), np.subtract(pair, 1)
     groups = _groups(model, color, rows)
     figure, (axes, *bars) = canvas.panels(
@@ -119,7 +120,7 @@ def _groups(model: Model, color: Any, rows: NDArray) -> dict[str, tuple[NDArray,
     elif len(color) == model.shape[0]:
         given = np.asarray(color)[rows].tolist()
     else:
-        raise ValueError(f"color has {len(color):,} labels, and the model {model.shape[0]:,} rows")
+        raise InputError(f"color has {len(color):,} labels, and the model {model.shape[0]:,} rows")
     labels = np.array([str(label) for label in given])
     largest = sorted(label for label, _ in Counter(labels.tolist()).most_common(_GROUPS))
     colours = (f"C{number}" for number in range(10) if number != 7)  # the eighth is grey

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.automatic.model import Model
+from steadyrank.model.model import Model
 from steadyrank.plot import excerpts
 from steadyrank.plot.excerpts import names
 from steadyrank.tables.labels import Labels

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 import steadyrank
 from steadyrank import plot
-from steadyrank.atomic import atomic_path
-from steadyrank.automatic.model import Model
+from steadyrank.core.atomic import atomic_path
+from steadyrank.model.model import Model
 from steadyrank.plot.excerpts import distances
 from steadyrank.plot.subspace import outlier_map
 from steadyrank.report import listings

@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 
+from steadyrank.convex.pursuit import pcp
 from steadyrank.datasets import make_low_rank_plus_sparse
-from steadyrank.exact.pursuit import pcp
 from steadyrank.reproduce.simulations import Row
 
 SIDE = 100

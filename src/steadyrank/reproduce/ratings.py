@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyrank.automatic.fit import fit
+from steadyrank.convex.completion import solve
+from steadyrank.core.errors import InputError
+from steadyrank.core.observations import Observations
 from steadyrank.datasets import fetch_movielens
-from steadyrank.exact.completion import solve
 from steadyrank.files import read
 from steadyrank.losses.cellwise import Huber, Squared
-from steadyrank.observations import Observations
+from steadyrank.model.fit import fit
 from steadyrank.reproduce.simulations import Row
 
 
@@ -49,7 +50,7 @@ def load(source: str) -> tuple[Release, Observations]:
     counts = " and ".join(
         f"MovieLens {name.upper()} has {release.size:,}" for name, release in RELEASES.items()
     )
-    raise ValueError(f"{source} holds {len(frame):,} ratings; {counts}")
+    raise InputError(f"{source} holds {len(frame):,} ratings; {counts}")
 
 
 def measure(release: Release, ratings: Observations, n: int, seed: int) -> Iterator[Row]:

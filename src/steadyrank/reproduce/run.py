@@ -7,9 +7,9 @@ from pathlib import Path
 import polars as pl
 from matplotlib.figure import Figure
 
-from steadyrank.atomic import atomic_path
+from steadyrank.core.atomic import atomic_path
+from steadyrank.core.progress import Reporter, Step
 from steadyrank.files.writers import write_table
-from steadyrank.progress import Reporter, Step
 from steadyrank.reproduce import figures, phase, ratings, simulations
 
 SIMULATIONS, PHASE, TABLES, PHASE_PICTURE = "simulations.csv", "phase.csv", "tables.csv", "phase.png"

@@ -8,12 +8,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.automatic.fit import fit
+from steadyrank.convex.completion import solve
+from steadyrank.convex.pursuit import low_rank_plus_sparse
+from steadyrank.core.observations import Observations
 from steadyrank.datasets import make_sampled
-from steadyrank.exact.completion import solve
-from steadyrank.exact.pursuit import low_rank_plus_sparse
 from steadyrank.losses.cellwise import Absolute, Huber, Squared
-from steadyrank.observations import Observations
+from steadyrank.model.fit import fit
 from steadyrank.theory.penalties import simulation_penalty, simulation_sparse_penalty
 from steadyrank.theory.rates import frobenius_rate, weak_sparsity_rate
 

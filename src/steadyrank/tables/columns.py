@@ -9,6 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.core.errors import InputError, InputTypeError
 from steadyrank.tables.frame import Frame
 
 _ID_NAME = re.compile(
@@ -42,7 +43,7 @@ def left_out_columns(frame: Frame) -> dict[int, str]:
 def require_numbers(frame: Frame, position: int) -> None:
     if (reason := _not_numbers(frame, position)) not in (None, "no values"):
         refuse_stray_words(frame, position)
-        raise TypeError(f"column {frame.names[position]!r} must hold numbers, not {reason}")
+        raise InputTypeError(f"column {frame.names[position]!r} must hold numbers, not {reason}")
 
 
 def refuse_stray_words(frame: Frame, position: int) -> None:
@@ -57,9 +58,9 @@ def refuse_stray_words(frame: Frame, position: int) -> None:
     start, advice = f"column {frame.names[position]!r} holds numbers", "make it numeric, or list it in labels"
     for row, value in zip(present, column[present].to_list(), strict=True):
         if not _reads_as_number(value):
-            raise ValueError(f"{start}, but {value!r} in row {row}; {advice}")
+            raise InputError(f"{start}, but {value!r} in row {row}; {advice}")
     if not all(float(value).is_integer() for value in sample):  # whole ones may well be codes
-        raise ValueError(f"{start} as text; {advice}")
+        raise InputError(f"{start} as text; {advice}")
 
 
 def looks_long(frame: Frame, modelled: list[int]) -> bool:
@@ -88,7 +89,7 @@ def _not_numbers(frame: Frame, position: int) -> str | None:
     if dtype.is_temporal():
         return "dates or times"
     if frame.backend == "pandas" and frame.column(position).to_native().dtype.kind == "c":
-        raise TypeError(f"column {frame.names[position]!r} must hold real numbers, not complex ones")
+        raise InputTypeError(f"column {frame.names[position]!r} must hold real numbers, not complex ones")
     present = frame.column(position).drop_nulls()
     if not len(present):
         return "no values"

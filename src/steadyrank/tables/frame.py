@@ -9,6 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.core.errors import InputError
 from steadyrank.tables.labels import Labels, encode
 
 
@@ -47,9 +48,9 @@ class Frame:
     def position(self, name: Any, what: str) -> int:
         if name not in self.positions:
             shown = ", ".join(map(repr, self.names[:12])) + (", ..." if len(self.names) > 12 else "")
-            raise ValueError(f"{what} names {name!r}, which is not a column; the columns are {shown}")
+            raise InputError(f"{what} names {name!r}, which is not a column; the columns are {shown}")
         if len(self.positions) < len(self.names) and self.names.count(name) > 1:
-            raise ValueError(f"{what} needs the column {name!r}, but several have that name")
+            raise InputError(f"{what} needs the column {name!r}, but several have that name")
         return self.positions[name]
 
     @cached_property

@@ -13,7 +13,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.observations import as_indices
+from steadyrank.core.errors import InputError, InputTypeError
+from steadyrank.core.observations import as_indices
 
 UNSEEN = -1
 
@@ -85,7 +86,7 @@ class Labels:
             self._refuse_other_type(flat[found == UNSEEN], what)
         if len(self._repeated) and (repeated := np.isin(found, self._repeated)).any():
             label = self.name(found[repeated.argmax()])
-            raise ValueError(f"{what} holds {label!r}, which the data uses more than once")
+            raise InputError(f"{what} holds {label!r}, which the data uses more than once")
         return found.reshape(asked.shape)
 
     @cached_property
@@ -112,7 +113,7 @@ class Labels:
             text = str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
             if text in self._by_text:
                 twin = self._by_text[text]
-                raise ValueError(
+                raise InputError(
                     f"{what} holds {label!r} ({type(label).__name__}), which is unknown, but {twin!r} "
                     f"({type(twin).__name__}) is known; pass labels of the type that was fitted"
                 )
@@ -122,7 +123,7 @@ def _in_utc(time: Any, zone: str, what: str) -> datetime:
     """A time without a zone is taken to be in the data's."""
     time = datetime.fromisoformat(time) if isinstance(time, str) else time
     if not isinstance(time, datetime):
-        raise TypeError(f"{what} must hold times, as the data's labels do, not {time!r}")
+        raise InputTypeError(f"{what} must hold times, as the data's labels do, not {time!r}")
     return time.replace(tzinfo=time.tzinfo or ZoneInfo(zone)).astimezone(UTC).replace(tzinfo=None)
 
 

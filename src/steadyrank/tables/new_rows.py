@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from steadyrank.matrices import Absent, Matrix, as_matrix
-from steadyrank.observations import Observations, as_real
+from steadyrank.core.errors import InputError
+from steadyrank.core.matrices import Absent, Matrix, as_matrix
+from steadyrank.core.observations import Observations, as_real
 from steadyrank.tables.labels import UNSEEN, Labels
 from steadyrank.tables.table import Table, blank_codes, is_frame, own_copy
 
@@ -23,7 +24,7 @@ def read_new_rows(data: Any, like: Table, long: Any, missing: list[float], absen
         matrix = _unlabelled(data, absent)
         table = Table(own_copy(matrix), Labels(matrix.shape[0]), like.cols)
     if table.matrix.shape[1] != len(like.cols):
-        raise ValueError(f"new_rows has {table.matrix.shape[1]} columns, and the model {len(like.cols)}")
+        raise InputError(f"new_rows has {table.matrix.shape[1]} columns, and the model {len(like.cols)}")
     blank_codes(table.values, missing)
     return table
 
@@ -45,14 +46,14 @@ def _from_frame(data: Any, like: Table, long: Any) -> Table:
 
     frame = Frame.of(data)
     if not len(frame.body):
-        raise ValueError("new_rows has no rows")
+        raise InputError("new_rows has no rows")
     if long:
         return _on_known_columns(read_long(frame, long), frame, like.cols)
     if like.cols.names is None:
         return read_wide(frame, [], None, None, check_long=False)
     names = like.cols.values.tolist()
     if absent := [name for name in names if name not in frame.positions]:
-        raise ValueError(f"new_rows lacks {len(absent)} modelled column(s), such as {absent[0]!r}")
+        raise InputError(f"new_rows lacks {len(absent)} modelled column(s), such as {absent[0]!r}")
     index = like.layout.index if like.layout.index in frame.positions else None
     same = like.frame is not None and not like.layout.long and frame.names == like.frame.names
     chosen = like.layout.positions if same else [frame.position(name, "new_rows") for name in names]

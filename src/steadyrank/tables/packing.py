@@ -6,6 +6,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from steadyrank.core.errors import InputTypeError
 from steadyrank.tables.frame import Frame
 
 
@@ -16,7 +17,7 @@ def pack_frame(frame: Frame) -> dict[str, Any]:
         columns = {key: _pack_column(native[key]) for key in native}
         return packed | {"columns": columns, "axes": [_pack_index(axis) for axis in frame.axes]}
     if objects := [frame.names[position] for position, dtype in frame.dtypes.items() if dtype == nw.Object]:
-        raise TypeError(f"column {objects[0]!r} holds Python objects, which a model file cannot store")
+        raise InputTypeError(f"column {objects[0]!r} holds Python objects, which a model file cannot store")
     stream = io.BytesIO()
     if frame.backend == "polars":
         native.write_ipc_stream(stream)
@@ -59,7 +60,9 @@ def _pack_column(column: Any) -> dict[str, Any]:
     try:
         pd.api.types.pandas_dtype(str(dtype))
     except (TypeError, NotImplementedError):
-        raise TypeError(f"a model file cannot store a column of type {dtype}; convert or drop it") from None
+        raise InputTypeError(
+            f"a model file cannot store a column of type {dtype}; convert or drop it"
+        ) from None
     if isinstance(dtype, pd.DatetimeTZDtype):
         return {"utc": array.tz_convert(None).to_numpy(), "dtype": str(dtype)}
     codes, distinct = array.factorize()

@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from steadyrank.observations import Observations, infinite_cell
+from steadyrank.core.errors import InputError
+from steadyrank.core.observations import Observations, infinite_cell
 from steadyrank.tables.columns import (
     identifies_rows,
     left_out_columns,
@@ -37,15 +38,15 @@ def read_wide(
         modelled = list(dict.fromkeys(columns))
         for position in modelled:
             if position in told:
-                raise ValueError(f"column {frame.names[position]!r} is given both as a label and in columns")
+                raise InputError(f"column {frame.names[position]!r} is given both as a label and in columns")
             require_numbers(frame, position)
         reasons = dict.fromkeys(frame.dtypes.keys() - modelled, "not listed in columns") | told
     left_out = {frame.names[position]: reasons[position] for position in sorted(reasons)}
     if not modelled:
         shown = ", ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:8])
-        raise ValueError(f"data has no column of measurements ({shown}); name them with columns=")
+        raise InputError(f"data has no column of measurements ({shown}); name them with columns=")
     if check_long and columns is None and looks_long(frame, modelled):
-        raise ValueError(
+        raise InputError(
             f"the columns {', '.join(map(repr, frame.names[:3]))} look like row, column and value; "
             "pass long=True if they are, or long=False to model the table as it stands"
         )
@@ -62,14 +63,14 @@ def read_wide(
 def read_long(frame: Frame, long: Sequence[Any] | bool) -> Table:
     names = frame.names[:3] if isinstance(long, bool) else [] if isinstance(long, str) else list(long)
     if len(names) != 3 or len(set(names)) != 3:
-        raise ValueError(f"long needs three columns, for row, column and value; it got {names or long!r}")
+        raise InputError(f"long needs three columns, for row, column and value; it got {names or long!r}")
     positions = [frame.position(name, "long") for name in names]
     require_numbers(frame, positions[2])
     for name, position in zip(names[:2], positions, strict=False):
         column = frame.column(position)
         gaps = column.is_null() | column.is_nan() if frame.dtypes[position].is_float() else column.is_null()
         if gaps.any():
-            raise ValueError(f"column {name!r} has no id in row {gaps.arg_true()[0]}")
+            raise InputError(f"column {name!r} has no id in row {gaps.arg_true()[0]}")
     (rows, row_codes), (cols, col_codes) = map(frame.encoded, positions[:2])
     values = frame.numbers(positions[2:])[:, 0]
     if np.isinf(values).any():

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.matrices import Absent, Matrix, as_matrix
-from steadyrank.observations import Observations
+from steadyrank.core.errors import InputError, InputTypeError
+from steadyrank.core.matrices import Absent, Matrix, as_matrix
+from steadyrank.core.observations import Observations
 from steadyrank.tables.labels import Labels
 
 
@@ -116,7 +117,7 @@ def read_table(
     if is_frame(data):
         table = _read_frame(data, long, as_list(labels), None if columns is None else as_list(columns), index)
     elif long or as_list(labels) or columns is not None or index is not None:
-        raise TypeError("long, labels, columns and index apply to frames; for triples pass Observations")
+        raise InputTypeError("long, labels, columns and index apply to frames; for triples pass Observations")
     else:
         matrix = own_copy(as_matrix(data, absent))
         table = Table(matrix, Labels(matrix.shape[0]), Labels(matrix.shape[1]))
@@ -124,7 +125,7 @@ def read_table(
     if table.frame is None:
         return replace(table, matrix=as_matrix(table.matrix)) if as_list(missing) else table
     if absent == "zero" and table.layout.long:
-        raise ValueError(
+        raise InputError(
             "absent='zero' applies to sparse matrices and Observations; pivot a long frame first"
         )
     return replace(table, matrix=as_matrix(table.matrix, absent))
@@ -151,7 +152,7 @@ def as_list(items: Any) -> list[Any]:
 def blank_codes(values: NDArray[np.floating], codes: list[Any]) -> None:
     for code in codes:
         if not isinstance(code, Real):
-            raise TypeError(f"missing must hold numbers, not {code!r}")
+            raise InputTypeError(f"missing must hold numbers, not {code!r}")
         with np.errstate(over="ignore"):  # a float32 column holds the code rounded
             values[(values == code) | (values == np.float32(code))] = np.nan
 
@@ -162,12 +163,14 @@ def _read_frame(data: Any, long: Any, labels: list[Any], columns: list[Any] | No
 
     frame = Frame.of(data)
     if not len(frame.body) or not frame.names:
-        raise ValueError("data has no observed value")
+        raise InputError("data has no observed value")
     if not long:
         chosen = None if columns is None else [frame.position(name, "columns") for name in columns]
         return read_wide(frame, labels, chosen, index, check_long=long is None)
     if columns is not None or index is not None:
-        raise TypeError("columns and index apply to wide frames; name a long frame's three columns in long=")
+        raise InputTypeError(
+            "columns and index apply to wide frames; name a long frame's three columns in long="
+        )
     return read_long(frame, long)
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from steadyrank.arguments import require_positive, require_rank
+from steadyrank.core.arguments import require_positive, require_rank
+from steadyrank.core.errors import InputError
 from steadyrank.losses.cellwise import CellLoss, Huber
 from steadyrank.theory.noise import Noise
 from steadyrank.theory.penalties import contraction, require_covered, worst_case_penalty
@@ -40,7 +41,7 @@ def margin_constant(loss: CellLoss, noise: Any, *, eta: float) -> float:
     if not isinstance(loss, Huber):
         law.require_centred()
     elif loss.kappa > reach:
-        raise ValueError(f"Assumption 4 needs kappa <= 2 eta, and {loss.kappa:g} is above {reach:g}")
+        raise InputError(f"Assumption 4 needs kappa <= 2 eta, and {loss.kappa:g} is above {reach:g}")
     low, high = -reach, reach
     for _ in range(_ZOOMS):
         u = np.linspace(low, high, _GRID)
@@ -90,9 +91,9 @@ def oracle_bound(
     level = worst_case_penalty(shape, n, loss, c0=c0, eta=eta)
     penalty = 2 * level if penalty is None else require_positive(penalty, "penalty")
     if penalty <= level:
-        raise ValueError(f"the bounds hold only for a penalty above {level:.3g}, not {penalty:.3g}")
+        raise InputError(f"the bounds hold only for a penalty above {level:.3g}, not {penalty:.3g}")
     if not 0 < delta < 1:
-        raise ValueError(f"delta must lie strictly between 0 and 1, not {delta}")
+        raise InputError(f"delta must lie strictly between 0 and 1, not {delta}")
     rest = 2 * penalty * require_positive(tail, "tail", or_zero=True)
     excess = require_positive(oracle_excess, "oracle_excess", or_zero=True)
     constant = margin_constant(loss, noise, eta=eta)

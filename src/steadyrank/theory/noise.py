@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.core.errors import InputError, InputTypeError
+
 _GAUSSIAN_QUARTILE_RANGE = 1.349
 
 
 class Noise:
     def __init__(self, distribution: Any) -> None:
         if not hasattr(distribution, "logpdf") or isinstance(distribution, type):
-            raise TypeError(
+            raise InputTypeError(
                 f"noise must be a continuous SciPy distribution, such as stats.t(3), not {distribution!r}"
             )
         classic = hasattr(distribution, "ppf")
@@ -22,7 +24,7 @@ class Noise:
         low, self.median, high = map(float, self.quantile(np.array([0.25, 0.5, 0.75])))
         self.scale = (high - low) / _GAUSSIAN_QUARTILE_RANGE
         if not self.scale > 0:
-            raise ValueError("noise has no finite quartiles; check the distribution's parameters")
+            raise InputError("noise has no finite quartiles; check the distribution's parameters")
 
     def log_mass(self, low: NDArray, high: NDArray) -> NDArray:
         """The log probability of each interval, from the nearer tail: 1 - 1 would leave nothing of it."""
@@ -34,4 +36,4 @@ class Noise:
 
     def require_centred(self) -> None:
         if abs(self.median) > 1e-6 * self.scale:
-            raise ValueError(f"noise must have median 0, not {self.median:g}")
+            raise InputError(f"noise must have median 0, not {self.median:g}")

@@ -2,7 +2,8 @@
 
 from math import log, sqrt
 
-from steadyrank.arguments import require_positive
+from steadyrank.core.arguments import require_positive
+from steadyrank.core.errors import InputTypeError
 from steadyrank.losses.cellwise import Absolute, CellLoss, Huber
 from steadyrank.theory.sizes import Shape, sides
 
@@ -39,5 +40,5 @@ def contraction(loss: CellLoss, eta: float) -> float:
 
 def require_covered(loss: CellLoss) -> Huber | Absolute:
     if not isinstance(loss, Huber | Absolute):
-        raise TypeError(f"the paper's results cover Huber(kappa) and Absolute(), not {loss!r}")
+        raise InputTypeError(f"the paper's results cover Huber(kappa) and Absolute(), not {loss!r}")
     return loss

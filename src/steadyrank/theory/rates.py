@@ -2,7 +2,8 @@
 
 from math import log, sqrt
 
-from steadyrank.arguments import require_positive, require_rank
+from steadyrank.core.arguments import require_positive, require_rank
+from steadyrank.core.errors import InputError
 from steadyrank.theory.sizes import Shape, sides
 
 
@@ -25,6 +26,6 @@ def weak_sparsity_rate(shape: Shape, n: float, r: float, size: float) -> float:
     Lemma 4.1 gives 1 - r/2. With r = 0, `size` is the rank.
     """
     if not 0 <= r < 1:
-        raise ValueError(f"r must be at least 0 and below 1, not {r}")
+        raise InputError(f"r must be at least 0 and below 1, not {r}")
     p, q = sides(shape)
     return (p * q * frobenius_rate(shape, n, 1)) ** (1 - r / 2) * require_positive(size, "size") / (p * q)

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from steadyrank.arguments import require_positive, require_rank
+from steadyrank.core.arguments import require_positive, require_rank
+from steadyrank.core.errors import InputError, InputTypeError
+from steadyrank.core.observations import Observations
 from steadyrank.losses.cellwise import Absolute, CellLoss, Huber, Squared
-from steadyrank.observations import Observations
 from steadyrank.theory.noise import Noise
 from steadyrank.theory.penalties import simulation_penalty
 from steadyrank.theory.rates import frobenius_rate
@@ -55,12 +56,12 @@ def observations_needed(
     (p, q), rank, law = sides(shape), require_rank(rank, shape), Noise(noise)
     law.require_centred()
     if require_positive(error, "error") >= require_positive(signal, "signal") ** 2:
-        raise ValueError(
+        raise InputError(
             f"error must be below signal^2 = {signal**2:g}, which the zero matrix already reaches"
         )
     loss = Huber(_KAPPA * law.scale) if loss is None else loss
     if not isinstance(loss, Huber | Absolute | Squared):
-        raise TypeError(f"loss must be Huber(kappa), Absolute() or Squared(), not {loss!r}")
+        raise InputTypeError(f"loss must be Huber(kappa), Absolute() or Squared(), not {loss!r}")
     short = min(q, max(_SHORT_SIDE, _SIDE_PER_RANK * rank))
     small = round(short * min(p / q, _MOST_ASPECT)), short
     unknowns = rank * (sum(small) - rank)
@@ -95,7 +96,7 @@ def _penalty(shape: Shape, n: int, noise: Noise, loss: CellLoss) -> float:
 def _simulate(
     shape: Shape, n: int, rank: int, noise: Noise, signal: float, loss: CellLoss, seed: np.random.SeedSequence
 ) -> float:
-    from steadyrank.exact.completion import solve
+    from steadyrank.convex.completion import solve
 
     rng = np.random.default_rng(seed)
     truth = rng.standard_normal((shape[0], rank)) @ rng.standard_normal((rank, shape[1]))

@@ -1,6 +1,7 @@
 """The paper's convention for a matrix's sides."""
 
-from steadyrank.arguments import require_count
+from steadyrank.core.arguments import require_count
+from steadyrank.core.errors import InputError
 
 Shape = tuple[int, int]
 
@@ -8,6 +9,6 @@ Shape = tuple[int, int]
 def sides(shape: Shape) -> Shape:
     """p and q with q <= p, as every result of the paper assumes."""
     if len(shape) != 2:
-        raise ValueError(f"shape must be two sizes, not {shape!r}")
+        raise InputError(f"shape must be two sizes, not {shape!r}")
     height, width = (require_count(side, "each side of shape") for side in shape)
     return max(height, width), min(height, width)

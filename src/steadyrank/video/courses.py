@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 import steadyrank
-from steadyrank.kernels.video import Floats
+from steadyrank.backends.cpu.kernels.video import Floats
 from steadyrank.video.regression import SIGMAS_PER_MEDIAN, Regression, typical_size
 
 _MAX_RANK = 10

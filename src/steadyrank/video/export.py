@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.atomic import atomic_path
+from steadyrank.core.atomic import atomic_path
+from steadyrank.core.errors import InputError
 from steadyrank.video.frames import Frames, video_extra
 from steadyrank.video.images import FolderFrames
 
@@ -34,9 +35,9 @@ def export(
     }
     for path in paths.values():
         if source.path and path.exists() and path.samefile(source.path):
-            raise ValueError(f"writing {path} would overwrite the input; choose another folder")
+            raise InputError(f"writing {path} would overwrite the input; choose another folder")
     if folder.exists() and not folder.is_dir():
-        raise ValueError(f"the results go into a folder, and {folder} is a file")
+        raise InputError(f"the results go into a folder, and {folder} is a file")
     folder.mkdir(parents=True, exist_ok=True)
 
     stems, rate = _stems(source), source.rate or _DEFAULT_RATE
@@ -94,9 +95,9 @@ def _images(folder: Path, stems: list[str], suffix: str) -> Iterator[Writer]:
     """Write one image a call. They reach `folder` only once all are written."""
     pillow, names = video_extra("PIL.Image"), [stem + suffix for stem in stems]
     if folder.exists() and (others := {path.name for path in folder.glob("[!.]*")} - set(names)):
-        raise ValueError(f"{folder} holds files from elsewhere, such as {min(others)}; choose another folder")
+        raise InputError(f"{folder} holds files from elsewhere, such as {min(others)}; choose another folder")
     if folder.is_file():
-        raise ValueError(f"{folder} is in the way of the results; choose another folder")
+        raise InputError(f"{folder} is in the way of the results; choose another folder")
     with TemporaryDirectory(prefix=".partial-", dir=folder.parent) as staging:
         waiting = (Path(staging, name) for name in names)
         yield lambda picture: pillow.fromarray(picture).save(next(waiting), compress_level=1)

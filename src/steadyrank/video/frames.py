@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.core.errors import InputError, InputTypeError
+
 _BATCH_VALUES = 50e6
 
 
@@ -28,13 +30,13 @@ class Frames:
         """One frame. Several threads may call this at once."""
         frame = self._read(index)
         if (frame.shape, frame.dtype) != (self.shape, self.dtype):
-            raise ValueError(
+            raise InputError(
                 f"all frames must be alike, but {self.name(0)} is {_describe(self.shape, self.dtype)} "
                 f"and {self.name(index)} is {_describe(frame.shape, frame.dtype)}"
             )
         if frame.dtype.kind == "f" and not np.isfinite(frame).all():
             row, column = np.argwhere(~np.isfinite(frame))[0][:2]
-            raise ValueError(f"{self.name(index)} has NaN or infinity at row {row}, column {column}")
+            raise InputError(f"{self.name(index)} has NaN or infinity at row {row}, column {column}")
         return frame
 
     def name(self, index: int) -> str:
@@ -50,22 +52,22 @@ class ArrayFrames(Frames):
 
     def __init__(self, frames: Any, path: Path | None = None) -> None:
         if not (hasattr(frames, "__len__") and hasattr(frames, "__getitem__")):
-            raise TypeError(
+            raise InputTypeError(
                 f"source must be a path, an array or a list of frames, not {type(frames).__name__}"
             )
         if np.ma.is_masked(frames):
-            raise ValueError("source has masked values; every pixel of every frame needs a value")
+            raise InputError("source has masked values; every pixel of every frame needs a value")
         if getattr(frames, "ndim", 1) == 0 or not len(frames):
-            raise ValueError("source has no frames")
+            raise InputError("source has no frames")
         self._frames, self.path = frames, path
         super().__init__(len(frames))
 
     def _read(self, index: int) -> NDArray:
         frame = np.asarray(self._frames[index])
         if frame.dtype.kind not in "buif":
-            raise TypeError(f"frames must hold real numbers, not {frame.dtype}")
+            raise InputTypeError(f"frames must hold real numbers, not {frame.dtype}")
         if not frame.size or frame.ndim < 2 or frame.shape[2:] not in ((), (1,), (3,), (4,)):
-            raise ValueError(
+            raise InputError(
                 "source must be frames x height x width, with an optional last axis of 1, 3 or 4 channels; "
                 f"frame {index} has shape {frame.shape}"
             )

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.core.errors import InputError
 from steadyrank.video.frames import Frames, video_extra
 
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini")
@@ -36,7 +37,7 @@ class FolderFrames(Frames):
         others = sorted(set(names) - set(self.files))
         listed = ", ".join(others[:5]) + (f" and {len(others) - 5} more" if len(others) > 5 else "")
         if not self.files:
-            raise ValueError(f"{folder} has no images in it" + (f", only {listed}" if others else ""))
+            raise InputError(f"{folder} has no images in it" + (f", only {listed}" if others else ""))
         if others:
             warnings.warn(f"left out of {folder}, as they are not images: {listed}", stacklevel=4)
         self._colour = self._check_headers()
@@ -56,7 +57,7 @@ class FolderFrames(Frames):
                 colour |= _has_colour(image)
             if len(sizes) > 1:
                 found = " and ".join(f"{name} is {w} x {h}" for (w, h), name in sizes.items())
-                raise ValueError(f"the images in {self.path} must have one size, but {found}")
+                raise InputError(f"the images in {self.path} must have one size, but {found}")
         return colour
 
     def _read(self, index: int) -> NDArray:
@@ -104,7 +105,7 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, TypeError, SyntaxError, EOFError, pillow.DecompressionBombError) as error:
-        raise ValueError(f"{path} cannot be read as an image: {error}") from error
+        raise InputError(f"{path} cannot be read as an image: {error}") from error
 
 
 def _has_colour(image: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from steadyrank.memory import require_memory
+from steadyrank.core.memory import require_memory
 
 Compute = Callable[[Sequence[int]], list[NDArray]]
 

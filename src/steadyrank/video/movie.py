@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.progress import Reporter, Step
+from steadyrank.core.errors import InputError
+from steadyrank.core.progress import Reporter, Step
 from steadyrank.video.frames import Frames, video_extra
 
 
@@ -38,7 +39,7 @@ class MovieFrames(Frames):
         self._process = os.getpid()
         # FFmpeg would play a text file as a scrolling terminal.
         if not self._container.streams.video or self._container.format.name == "tty":
-            raise ValueError(f"{self.path} has no video in it")
+            raise InputError(f"{self.path} has no video in it")
         # FFmpeg's own threads, here and in the converter, would hang a forked child.
         self._container.streams.video[0].thread_count = 1
         self._decoded = self._container.decode(video=0)
@@ -59,19 +60,19 @@ class MovieFrames(Frames):
                 continue
             for frame in packet.decode():
                 if frame.is_corrupt or packet.is_corrupt:
-                    raise ValueError(f"{self.path} is damaged or cut off at frame {count}")
+                    raise InputError(f"{self.path} is damaged or cut off at frame {count}")
                 if frame.key_frame and frame.pts is not None:
                     self._keys.append((count, frame.pts))
                 count += 1
             if packet.pos:
                 report(Step("reading", packet.pos / max(container.size, packet.pos), f"{count:,} frames"))
         if not count:
-            raise ValueError(f"{self.path} has no frames")
+            raise InputError(f"{self.path} has no frames")
         promised = _promised_seconds(container)
         if count != stream.frames and start < end < promised + min(start, 0) - max(
             0.25, 2 / (self.rate or 1)
         ):
-            raise ValueError(f"{self.path} is cut off: it ends after {end:.1f} of its {promised:.1f} seconds")
+            raise InputError(f"{self.path} is cut off: it ends after {end:.1f} of its {promised:.1f} seconds")
         self._position_of = {time: position for position, time in self._keys}
         if len(self._position_of) < len(self._keys):  # joined recordings repeat their time stamps
             self._keys = []
@@ -93,7 +94,7 @@ class MovieFrames(Frames):
             frame = next(self._decoded, None)
             if frame is None:
                 self._open()
-                raise ValueError(f"{self.path} has changed since it was opened")
+                raise InputError(f"{self.path} has changed since it was opened")
             self._at += 1
             self._recent[self._at] = frame
             self._recent.pop(self._at - self.batch, None)
@@ -126,7 +127,7 @@ class MovieFrames(Frames):
         try:
             yield
         except self._av.FFmpegError as error:
-            raise ValueError(
+            raise InputError(
                 f"{self.path} cannot be read as video; it is of another kind, damaged or cut off "
                 f"({error.strerror})"
             ) from error

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyrank.kernels.lanes import aligned_empty, padded
-from steadyrank.kernels.regression import LEAST_WIDTH, reweigh
-from steadyrank.kernels.video import Floats
+from steadyrank.backends.cpu.kernels.lanes import aligned_empty, padded
+from steadyrank.backends.cpu.kernels.regression import LEAST_WIDTH, reweigh
+from steadyrank.backends.cpu.kernels.video import Floats
 
 SIGMAS_PER_MEDIAN = 1.4826
 

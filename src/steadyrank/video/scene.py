@@ -6,8 +6,8 @@ import numpy as np
 import scipy.ndimage
 from numpy.typing import NDArray
 
-from steadyrank.kernels.threads import parallel_map, ranges
-from steadyrank.kernels.video import Floats, cast_votes, combine, count_votes
+from steadyrank.backends.cpu.kernels.video import Floats, cast_votes, combine, count_votes
+from steadyrank.backends.cpu.threads import parallel_map, ranges
 from steadyrank.video.courses import Courses, time_courses
 from steadyrank.video.regression import SIGMAS_PER_MEDIAN, Fit, Regression, typical_size
 

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from steadyrank.kernels.threads import parallel_map, serial_blas, thread_count
-from steadyrank.memory import require_memory
-from steadyrank.progress import Progress, Reporter, Step, reporter
+from steadyrank.backends.cpu.threads import parallel_map, serial_blas, thread_count
+from steadyrank.core.errors import InputError
+from steadyrank.core.memory import require_memory
+from steadyrank.core.progress import Progress, Reporter, Step, reporter
 from steadyrank.video.export import export
 from steadyrank.video.frames import ArrayFrames, Frames
 from steadyrank.video.images import FolderFrames, StackFrames
@@ -152,5 +153,5 @@ def _open(source: Any, report: Reporter) -> Frames:
         try:
             return ArrayFrames(np.lib.format.open_memmap(path, "r"), path)
         except ValueError as error:
-            raise ValueError(f"{path} cannot be read as an array of frames: {error}") from error
+            raise InputError(f"{path} cannot be read as an array of frames: {error}") from error
     return StackFrames(path) if path.suffix.lower() in (".tif", ".tiff") else MovieFrames(path, report)

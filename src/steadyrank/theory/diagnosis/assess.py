@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import norm  # unlike NumPy's, it neither overflows nor underflows
 
-from steadyrank.arguments import require_positive
-from steadyrank.kernels.entries import largest_entry
-from steadyrank.kernels.threads import serial_blas
-from steadyrank.matrices import Absent, as_observations
-from steadyrank.memory import require_memory
+from steadyrank.backends.cpu.entries import largest_entry
+from steadyrank.backends.cpu.threads import serial_blas
+from steadyrank.core.arguments import require_positive
+from steadyrank.core.errors import InputTypeError
+from steadyrank.core.matrices import Absent, as_observations
+from steadyrank.core.memory import require_memory
 from steadyrank.theory.diagnosis import connection
 from steadyrank.theory.diagnosis.findings import Findings
 from steadyrank.theory.diagnosis.subject import Subject, of_model, of_solution
@@ -49,10 +50,10 @@ def trust(
         subject = of_solution(result, data, absent, labels)
     elif hasattr(result, "subspace"):
         if data is not None or labels is not None:
-            raise TypeError("a Model holds its own data and labels: call trust(model)")
+            raise InputTypeError("a Model holds its own data and labels: call trust(model)")
         subject = of_model(result)
     else:
-        raise TypeError(f"result must be a Solution or a Model, not {type(result).__name__}")
+        raise InputTypeError(f"result must be a Solution or a Model, not {type(result).__name__}")
     found = Findings(subject)
     joint = overlap = core_overlap = certificate = None
     if found.rank and not quick:

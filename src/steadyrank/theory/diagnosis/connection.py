@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from steadyrank.kernels.graph import link_columns
+from steadyrank.backends.cpu.kernels.graph import link_columns
 
 Lines = tuple[NDArray, NDArray]
 _SMOOTHING_STEPS = 40

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import coo_array, csr_array
 
-from steadyrank.matrices import Absent, Matrix, as_observations
-from steadyrank.observations import Observations
+from steadyrank.core.errors import InputError, InputTypeError
+from steadyrank.core.matrices import Absent, Matrix, as_observations
+from steadyrank.core.observations import Observations
 from steadyrank.tables import numeric_matrix
 
 LEADING_SHARE = 0.9
@@ -44,23 +45,23 @@ def of_solution(
     solution: Any, data: Any, absent: Absent, labels: tuple[ArrayLike, ArrayLike] | None
 ) -> Subject:
     if data is None:
-        raise TypeError("a Solution is judged against its data: call trust(solution, data)")
+        raise InputTypeError("a Solution is judged against its data: call trust(solution, data)")
     outliers = solution.sparse()
     if not isinstance(outliers, np.ndarray | coo_array):
-        raise TypeError("trust needs a solution of data in this process's memory, not of Dask data")
+        raise InputTypeError("trust needs a solution of data in this process's memory, not of Dask data")
     matrix = numeric_matrix(data, absent)
     if matrix.shape != solution.shape:
-        raise ValueError(f"data has shape {matrix.shape}, but the solution has shape {solution.shape}")
+        raise InputError(f"data has shape {matrix.shape}, but the solution has shape {solution.shape}")
     rows, cols = map(np.arange, solution.shape) if labels is None else map(np.asarray, labels)
     if (*rows.shape, *cols.shape) != solution.shape:
-        raise ValueError(f"labels must name each row and each column of the shape {solution.shape}")
+        raise InputError(f"labels must name each row and each column of the shape {solution.shape}")
     doubts = [] if solution.converged else [f"The solver stopped short, at a gap of {solution.gap:.2g}."]
     return Subject(matrix, solution.U, solution.Vt.T, coo_array(outliers), (rows.take, cols.take), doubts)
 
 
 def of_model(model: Any) -> Subject:
     if model.fitted_rows is not None:
-        raise ValueError("a model from fold_in has not fitted its columns; pass the model that fit returned")
+        raise InputError("a model from fold_in has not fitted its columns; pass the model that fit returned")
     model.require_data("trust", "fit a sample of the rows on one machine, and judge that")
     estimate, subspace, flagged = model.estimate, model.subspace, model.review().flagged
     before = np.cumsum(subspace.variances) - subspace.variances

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy.linalg import eigh_tridiagonal
 from scipy.sparse import coo_array
 
-from steadyrank.blocks.sparse import SparseBlock
-from steadyrank.observations import Observations
+from steadyrank.backends.cpu.sparse import SparseBlock
+from steadyrank.core.observations import Observations
 
 _MAX_STEPS, _CHECK_EVERY = 2000, 10
 _ACCURACY, _UNSEEN = 1e-3, 1e-9

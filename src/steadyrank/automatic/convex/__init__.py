@@ -1,5 +1,0 @@
-"""`fit(method="convex")`: the paper's estimator, with offsets, a weighted norm and cross-validation."""
-
-from steadyrank.automatic.convex.fitting import fit_convex
-
-__all__ = ["fit_convex"]

@@ -1,0 +1,1 @@
+"""Blocks in this process's memory, their Numba kernels, and the threads that run them."""

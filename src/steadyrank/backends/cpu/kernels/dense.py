@@ -1,0 +1,80 @@
+"""Fused passes over dense arrays. NaN in the data marks a gap."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.backends.cpu.kernels.jit import kernel
+
+
+@kernel
+def subtract_observed(data: NDArray, factor: float, estimate: NDArray) -> NDArray:
+    """`factor * data - estimate`, with 0 in the gaps."""
+    out = np.empty_like(estimate)
+    for k in range(len(out)):
+        value = factor * data[k] - estimate[k]
+        out[k] = value if value == value else 0
+    return out
+
+
+@kernel
+def shifted_residual(data: NDArray, fitted: NDArray, twin: NDArray, dual: NDArray, steps: NDArray) -> NDArray:
+    """Where the loss's proximal map is taken, with 0 in the gaps. `steps` is as in `update_twin`."""
+    relax, step, out = steps[0], steps[1], np.empty_like(fitted)
+    for k in range(len(out)):
+        value = data[k] + (step * dual[k] - twin[k] - relax * (fitted[k] - twin[k]))
+        out[k] = value if value == value else 0
+    return out
+
+
+@kernel
+def update_twin(
+    fitted: NDArray, shifted: NDArray, noise: NDArray, twin: NDArray, dual: NDArray, steps: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Finish an ADMM step on `twin` and `dual`; return the next matrix to threshold, and some sums.
+
+    `steps` holds the relaxation, this step, the next step, 1 / softness, and the limit on an outlier.
+    The sums are the fields of `solvers.alm._Sums`, and those of its misfit.
+    """
+    relax, step, next_step, stiffness, limit = steps[0], steps[1], steps[2], steps[3], steps[4]
+    zero, one, target = fitted.dtype.type(0), fitted.dtype.type(1), np.empty_like(fitted)
+    slack = moved = cost = inliers = misfit = squared_misfit = zero
+    for k in range(len(twin)):
+        new_dual = stiffness * noise[k]
+        change = relax * (fitted[k] - twin[k]) + step * (new_dual - dual[k])
+        new_twin = twin[k] + change
+        twin[k], dual[k], target[k] = new_twin, new_dual, new_twin + next_step * new_dual
+        distance = abs(new_twin - fitted[k])
+        slack += abs(new_dual) * distance
+        moved += change * change
+        cost += abs(new_dual) * min(abs(shifted[k] - step * new_dual), limit)
+        inlier = one if (shifted[k] == noise[k]) & (noise[k] != 0) else zero
+        inliers += inlier
+        misfit += inlier * distance
+        squared_misfit += inlier * distance * distance
+    return target, np.array([slack, moved, cost, inliers, misfit, squared_misfit], np.float64)
+
+
+@kernel
+def lanczos_step(
+    image: NDArray, vector: NDArray, previous: NDArray, last_beta: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Turn each column of `image` into the next Lanczos vector, and return the coefficients.
+
+    The sums are in double precision: in single, long vectors lose enough orthogonality to spoil a bound.
+    """
+    height, width = image.shape
+    alpha, squares = np.zeros(width), np.zeros(width)
+    for row in range(height):
+        for col in range(width):
+            image[row, col] -= last_beta[col] * previous[row, col]
+            alpha[col] += np.float64(vector[row, col]) * image[row, col]
+    for row in range(height):
+        for col in range(width):
+            image[row, col] -= alpha[col] * vector[row, col]
+            squares[col] += np.float64(image[row, col]) ** 2
+    beta = np.sqrt(squares) + 1e-300
+    scale = 1 / beta
+    for row in range(height):
+        for col in range(width):
+            image[row, col] *= scale[col]
+    return alpha, beta

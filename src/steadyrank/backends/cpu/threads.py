@@ -1,0 +1,122 @@
+"""A thread pool for serial kernels.
+
+Numba's own pools die after a fork or under concurrent callers, and a spinning BLAS pool beside ours
+slows both. So work is split here, and BLAS is held to one thread while it runs.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
+from threadpoolctl import ThreadpoolController
+
+from steadyrank.core.team import current_team
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+_RANGE_ENTRIES = 1 << 17
+
+
+def thread_count() -> int:
+    """The cores this process may use, or NUMBA_NUM_THREADS, which joblib also sets in its workers."""
+    cores = int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return min(cores, current_team().threads or cores)  # a Dask worker has its own allowance
+
+
+def parallel_map(function: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+    """`function` of each part, in order, on all cores. `function` must not call this again."""
+    if len(parts) <= 1 or (count := min(thread_count(), len(parts))) == 1:
+        return [function(part) for part in parts]
+    results: list[Any] = [None] * len(parts)
+    waiting = iter(range(len(parts)))
+
+    def work() -> None:
+        try:
+            for index in waiting:
+                results[index] = function(parts[index])
+        finally:  # after an error or Ctrl-C, leave the other threads nothing more to start
+            for _ in waiting:
+                pass
+
+    others = [_pool().submit(work) for _ in range(count - 1)]
+    work()
+    for other in others:
+        if not other.cancel():
+            other.result()
+    return results
+
+
+def parallel_sum(function: Callable[[Part], Any], parts: Sequence[Part]) -> Any:
+    """The sum of `function` over the parts, in a fixed order, with one running sum a thread."""
+
+    def add_up(share: Sequence[Part]) -> Any:
+        running = function(share[0])
+        for part in share[1:]:
+            running += function(part)
+        return running
+
+    if len(parts) == 1:
+        return function(parts[0])
+    count = min(thread_count(), len(parts))
+    shares = [parts[len(parts) * k // count : len(parts) * (k + 1) // count] for k in range(count)]
+    first, *others = parallel_map(add_up, shares)
+    return sum(others, first)
+
+
+def ranges(count: int, entries_each: int) -> list[tuple[int, int]]:
+    """Cut `count` items into cache-sized ranges, each worth a thread's while."""
+    step = max(_RANGE_ENTRIES // max(entries_each, 1), 1)
+    return [(first, min(first + step, count)) for first in range(0, count, step)]
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. The limit is process-wide, so the last caller to leave lifts it."""
+    with _hold.lock:
+        if not _hold.callers:
+            _hold.limit = _controller().limit(limits=1, user_api="blas")
+            _give_up_control()
+        _hold.callers += 1
+    try:
+        yield
+    finally:
+        with _hold.lock:
+            _hold.callers -= 1
+            if not _hold.callers:
+                _hold.limit.restore_original_limits()
+                _give_up_control()
+
+
+def _give_up_control() -> None:
+    """Until the thread that set OpenBLAS's limit leaves a `with` block, threadpoolctl ignores all others."""
+    with _controller().select(user_api=[]).limit():
+        pass
+
+
+class _BlasHold:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.callers = 0
+        self.limit: Any = None
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_count() - 1, thread_name_prefix="steadyrank")
+
+
+def _forget_threads() -> None:
+    _pool.cache_clear()
+    _hold.lock = threading.Lock()
+
+
+_controller = cache(ThreadpoolController)
+_hold = _BlasHold()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)

@@ -1,0 +1,87 @@
+"""Check a device and its memory, and hold PyTorch to the precision that the certificate counts on."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import torch
+
+from steadyrank.core.errors import InputError, TooLargeError
+from steadyrank.core.memory import free_memory
+
+_WAY_OUT = "use float32 values, take fewer rows, or solve on the host: NumPy data and no device"
+
+
+def checked_device(name: Any) -> torch.device:
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError):
+        raise InputError(f"device must be 'cuda', 'cuda:N' or 'cpu', not {name!r}") from None
+    if device.type == "mps":
+        raise InputError("device 'mps' has no float64, which the certificate needs; use 'cuda' or the host")
+    if device.type == "cpu":
+        return torch.device("cpu")
+    if device.type != "cuda":
+        raise InputError(f"device must be 'cuda', 'cuda:N' or 'cpu', not {str(device)!r}")
+    if not torch.cuda.is_available():
+        cause = "finds no CUDA device" if torch.backends.cuda.is_built() else "was built without CUDA"
+        raise InputError(f"device is {str(device)!r}, but PyTorch {torch.__version__} {cause}")
+    index = torch.cuda.current_device() if device.index is None else device.index
+    if index >= (count := torch.cuda.device_count()):
+        raise InputError(f"device is {str(device)!r}, but the last CUDA device is 'cuda:{count - 1}'")
+    return torch.device("cuda", index)
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type == "cpu":
+        return free_memory()
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def require_device_memory(n_bytes: float, what: str, device: torch.device) -> None:
+    if n_bytes > (free := free_bytes(device)):
+        raise TooLargeError(
+            f"{what} needs {n_bytes / 1e6:,.0f} MB on {device} and {free / 1e6:,.0f} MB is free; {_WAY_OUT}"
+        )
+
+
+@contextmanager
+def working_on(device: torch.device) -> Iterator[None]:
+    """Full single precision, whatever the caller's settings, and MemoryError if the device fills up."""
+    current = torch.cuda.device(device) if device.type == "cuda" else nullcontext()
+    try:
+        with current, _full_precision(), torch.autocast(device.type, enabled=False):
+            yield
+    except torch.OutOfMemoryError as error:
+        raise TooLargeError(f"{device} ran out of memory; {_WAY_OUT}") from error
+
+
+_backends: Any = torch.backends
+_MATMULS = _backends.cuda.matmul, _backends.mkldnn.matmul
+_lock, _found = threading.Lock(), list[tuple[str, list[str]]]()
+
+
+@contextmanager
+def _full_precision() -> Iterator[None]:
+    """TF32 keeps 10 bits, which would void the bound on the dual's norm.
+
+    The setting is process-wide, so callers stack what they found, and the last to leave restores the first.
+    PyTorch has an overall switch and one for each back end, and may raise if they disagree.
+    """
+    with _lock:
+        try:
+            overall = torch.get_float32_matmul_precision()
+        except RuntimeError:  # only a back end's own switch was set
+            overall = "highest"
+        _found.append((overall, [matmul.fp32_precision for matmul in _MATMULS]))
+        torch.set_float32_matmul_precision("highest")
+    try:
+        yield
+    finally:
+        with _lock:
+            overall, each = _found.pop()
+            torch.set_float32_matmul_precision(overall)
+            for matmul, precision in zip(_MATMULS, each, strict=True):
+                matmul.fp32_precision = precision

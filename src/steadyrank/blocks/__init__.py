@@ -1,1 +1,0 @@
-"""The data, and the few products through which solvers see it."""

@@ -1,0 +1,55 @@
+"""What every exact call does: take in the data, wherever it is, and warn of a gap above `tol`."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from steadyrank.backends.dask import is_dask
+from steadyrank.backends.torch import chosen_device
+from steadyrank.core.errors import ConvergenceWarning
+from steadyrank.tables import numeric_matrix
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def exact_call(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """`function` receives `data` as a checked `Matrix`: the whole one, or each worker's share."""
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        options = dict(bound.arguments)
+        data = options.pop("data")
+        result: Any
+        device, start = chosen_device(options["device"], data), options["warm_start"]
+        if device is None and hasattr(start, "on_host"):
+            options["warm_start"] = start.on_host()
+        if device is not None:
+            from steadyrank.convex.on_device import solve_on_device
+
+            result = solve_on_device(function, data, options, device)
+        elif is_dask(data):
+            from steadyrank.convex.remote import solve_on_cluster
+
+            result = solve_on_cluster(call, data, options)
+        else:
+            result = function(numeric_matrix(data, options["absent"]), **options)  # type: ignore[arg-type]
+        for solution in result if isinstance(result, list) else [result]:
+            if not solution.converged:
+                warnings.warn(_shortfall(solution, options), ConvergenceWarning, stacklevel=2)
+        return result
+
+    return call
+
+
+def _shortfall(solution: Any, options: dict[str, Any]) -> str:
+    capped = solution.rank >= (options.get("max_rank") or float("inf"))
+    return (
+        f"stopped after {solution.n_iter} iterations at a gap of {solution.gap:.2g}, "
+        f"above tol={options['tol']:g}; raise {'max_rank or the penalty' if capped else 'max_iter or tol'}"
+    )

@@ -1,0 +1,217 @@
+"""The solver for dense data: the inexact augmented Lagrangian method (ADMM).
+
+The low-rank matrix has a twin that carries the loss, and another for the box if there is one. Each
+iteration is one sweep over the data, which updates the twins and multiplies by a basis, and then a
+thresholded SVD within that basis. The twins never hold the outliers, so their size costs no precision.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.backends.block import Block, Piece
+from steadyrank.backends.cpu.products import product
+from steadyrank.convex.box import least_product
+from steadyrank.convex.certificate import OUTLIER_LIMIT
+from steadyrank.convex.dual import Dual
+from steadyrank.convex.problem import Problem, State
+from steadyrank.convex.solvers.pace import Misfit, Refinement, first_dtype, first_smoothing, needs_double
+from steadyrank.convex.spectral import Factors, factor_svd, orthonormal, whitener
+from steadyrank.losses.outliers import PieceMap
+
+MAX_ITER = 5000
+_FIRST_SIZE = 12.0  # in scales; a first sweep that clips the signal leaves noise in the dual for good
+_PRIMAL_WEIGHT = 8.0  # the caller keeps the matrix and not the dual, so it should end well inside the gap
+_RELAXATION = 1.6
+_FASTEST_FALL, _FASTEST_RISE = 1.6, 1.1
+
+
+def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
+    solver = _Solver(problem, start or Factors.zero(problem.block.shape), first_dtype(problem))
+    while True:
+        yield (state := solver.sweep())
+        solver.threshold()
+        if needs_double(problem, state):
+            del state
+            solver.use_double()
+
+
+class _Sums(NamedTuple):
+    slack: float
+    """|dual| times the twin's distance from the low-rank matrix."""
+    moved: float
+    """The twin's squared change."""
+    cost: float
+    """|dual| times the tamed residual: roughly the loss."""
+    misfit: Misfit
+
+
+class _Twin:
+    """A dense copy of the low-rank matrix, and the multiplier of the constraint that they agree."""
+
+    def __init__(self, block: Block) -> None:
+        self.matrix, self.dual = block.zeros(block.shape, block.dtype), block.zeros(block.shape, block.dtype)
+        self.kernels = block.kernels
+
+    def shifted(self, piece: Piece, data: NDArray, fitted: NDArray, steps: NDArray) -> NDArray:
+        own = self.matrix[piece.index].ravel(), self.dual[piece.index].ravel()
+        return self.kernels.shifted_residual(data.ravel(), fitted.ravel(), *own, steps).reshape(fitted.shape)
+
+    def update(
+        self, piece: Piece, data: NDArray, fitted: NDArray, noise: PieceMap, steps: NDArray
+    ) -> tuple[NDArray, NDArray]:
+        shifted = self.shifted(piece, data, fitted, steps)
+        own = self.matrix[piece.index].ravel(), self.dual[piece.index].ravel()
+        cells = fitted.ravel(), shifted.ravel(), noise(piece, shifted).ravel()
+        target, sums = self.kernels.update_twin(*cells, *own, steps)
+        return target.reshape(fitted.shape), sums
+
+
+class _Solver:
+    def __init__(self, problem: Problem, start: Factors, dtype: type) -> None:
+        self.problem, self.block = problem, problem.block.astype(dtype)
+        self.twins = [_Twin(self.block) for _ in range(2 if problem.bounds else 1)]
+        self.left, self.right = self.block.prepare(start.scaled_left()), self.block.prepare(start.right)
+        self.values, self.rng = start.values, np.random.default_rng(0)
+        self.basis = self.widened(start.right, max(start.rank + 16, min(self.block.shape[1] // 16, 64), 24))
+        self.step = self.next_step = self.softness = self.first_step(start.rank > 0)
+        self.relaxation, self.refinement = 1.0, Refinement(problem)
+        self.places = {piece.rows.start: place for place, piece in enumerate(self.block.pieces)}
+        self.iteration = self.least_spare = 0
+
+    def first_step(self, warm: bool) -> float:
+        """A threshold above the spectral norm of what the first sweep takes for noise."""
+        problem, block, size = self.problem, self.block, _FIRST_SIZE * self.problem.scale
+
+        def sizes(piece: Piece) -> float:
+            return np.abs(block.residual(piece, piece.sample(self.left, self.right))).clip(0, size).sum()
+
+        if warm:
+            size = max(block.sum_over_cells(sizes) / block.count, 1e-6 * size)
+        return max(first_smoothing(problem, size), problem.loss.fixed_softness)
+
+    def use_double(self) -> None:
+        self.block = self.problem.block.astype(float)
+        self.left, self.right = self.block.prepare(self.left), self.block.prepare(self.right)
+        for twin in self.twins:
+            twin.matrix = twin.matrix.astype(float)
+            twin.dual = twin.dual.astype(float)
+
+    def steps(self, softness: float) -> NDArray:
+        steps = [self.relaxation, self.step, self.next_step, 1 / softness, OUTLIER_LIMIT * self.problem.scale]
+        return np.array(steps, self.block.dtype)
+
+    def sweep(self) -> State:
+        """Update the twins. On the way, for their sum X, take `image` = X basis, and X' image."""
+        problem, block, bounds = self.problem, self.block, self.problem.bounds
+        box_steps, basis = self.steps(self.step), block.prepare(self.basis)
+
+        def shifted(piece: Piece) -> NDArray:
+            return self.twins[0].shifted(
+                piece, block.values[piece.index], piece.sample(self.left, self.right), box_steps
+            )
+
+        split, self.softness = problem.loss.split(block, shifted, self.step, self.softness, accuracy=0.7)
+        loss_steps, sums = self.steps(self.softness), np.zeros((len(block.pieces), 2, 6))
+        self.image = block.empty((block.shape[0], basis.shape[1]), block.dtype)
+
+        def visit(piece: Piece) -> NDArray:
+            fitted, own = piece.sample(self.left, self.right), sums[self.places[piece.rows.start]]
+            target, own[0] = self.twins[0].update(
+                piece, block.values[piece.index], fitted, split.noise, loss_steps
+            )
+            if bounds:
+                low, high = bounds
+                boxed, own[1] = self.twins[1].update(
+                    piece,
+                    np.zeros_like(fitted),
+                    fitted,
+                    lambda _, cells: cells - cells.clip(-high, -low),
+                    box_steps,
+                )
+                target += boxed
+            image = np.matmul(target, basis, out=self.image[piece.rows])
+            return np.concatenate([target.T @ image, image.T @ image])
+
+        self.products = block.sum_over_cells(visit)
+        loss_sums, box_sums = (
+            _Sums(row[0], row[1], row[2], Misfit(*row[3:])) for row in block.total(sums.sum(axis=0)).tolist()
+        )
+        return self.state(loss_sums, box_sums)
+
+    def state(self, loss: _Sums, box: _Sums) -> State:
+        problem, block, rank = self.problem, self.block, len(self.values)
+        # The box counts extra, since the certificate pays for its worst cell.
+        slack = loss.misfit.cost(problem, self.softness - self.step) + 0.2 * loss.slack + 5 * box.slack
+        self.primal_error = slack / (float(self.values.sum()) + loss.cost + slack + 1e-300)
+        self.dual_error = sqrt((loss.moved + box.moved) / max(rank, 1)) / self.step
+        estimate = self.primal_error + 1.5 * self.dual_error
+        self.refinement.update(self.values, loss.misfit, estimate, self.softness - self.step)
+        dual = Dual([(block, twin.dual) for twin in self.twins])
+        if bounds := problem.bounds:
+            push = self.twins[1].dual
+            dual = dual._replace(
+                box_value=block.sum_over_cells(lambda piece: least_product(push[piece.index], bounds))
+            )
+        factors = partial(factor_svd, self.left, self.right, block.total)
+        sensitivity = float(self.values[0]) / self.step if rank else 0.0
+        return State(
+            factors,
+            rank,
+            dual,
+            self.softness,
+            estimate,
+            sensitivity,
+            loss.misfit.typical,
+            self.refinement.active,
+        )
+
+    def threshold(self) -> None:
+        """The thresholded SVD of X projected on the span of `image`, then the next basis and step."""
+        width, twins = self.block.shape[1], len(self.twins)
+        to_orthonormal = whitener(self.products[width:])
+        # In double precision: when the image is nearly of lower rank, these products cancel.
+        projected = product(self.products[:width].astype(float), to_orthonormal / twins)
+        squares, rotation = np.linalg.eigh(product(projected.T, projected))
+        lost = squares.searchsorted(1e-15 * squares[-1], "right") if len(squares) else 0
+        singular, rotation = np.sqrt(squares[lost:][::-1]), rotation[:, lost:][:, ::-1]
+        basis = product(projected, rotation / singular)
+        self.values, _ = self.problem.shrink(singular, self.next_step / twins)
+        rank = len(self.values)
+        mix = product(to_orthonormal, rotation[:, :rank] * self.values)
+        self.left, self.right = self.image, self.block.prepare(product(basis[:, :rank], mix.T))
+        self.basis = self.widened(basis, rank + self.spare_directions(singular * twins / self.next_step))
+
+        # The usual ever-falling step ends at a feasible point that is not optimal. This one keeps the
+        # two errors level, and changes less and less, as ADMM's convergence needs.
+        self.iteration += 1
+        weight = max(_PRIMAL_WEIGHT, self.refinement.urgency())
+        imbalance = weight * (self.primal_error + 1e-30) / (self.dual_error + 1e-30)
+        factor = (
+            1.0 if 1 / 1.5 < imbalance < 1.5 else min(max(imbalance**-0.5, 1 / _FASTEST_FALL), _FASTEST_RISE)
+        )
+        self.softness += self.next_step - self.step
+        self.step, self.next_step = self.next_step, self.next_step * factor ** min(100 / self.iteration, 1)
+        self.relaxation = 1.0 if self.refinement.active else _RELAXATION
+
+    def spare_directions(self, over_threshold: NDArray) -> int:
+        """How far the next basis goes past the rank, given the singular values in this one."""
+        rank = len(self.values)
+        late = self.primal_error + self.dual_error < 30 * self.problem.tol and not self.refinement.active
+        # In a crowd at the threshold, a direction outside the basis takes many sweeps to come into it.
+        if late and len(over_threshold) and over_threshold[-1] > 0.85:
+            self.least_spare = max(self.least_spare, int(1.3 * (len(over_threshold) - rank)))
+        full = rank + 2 >= self.basis.shape[1]
+        return max(self.least_spare, max(16, rank // 2) if full else max(8, rank // 8))
+
+    def widened(self, basis: NDArray, size: int) -> NDArray:
+        """The first `size` columns of an orthonormal basis, made up with random directions."""
+        missing = min(size, len(basis)) - basis.shape[1]
+        if missing <= 0:
+            return basis[:, :size]
+        fresh = self.rng.standard_normal((len(basis), missing))
+        return np.hstack([basis, orthonormal(fresh - basis @ (basis.T @ fresh))])

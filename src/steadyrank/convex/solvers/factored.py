@@ -1,0 +1,170 @@
+"""The solver for partly observed data. It holds B as factors and finds the rank itself.
+
+Each round has two moves. Proximal gradient steps, within the span of B and the gradient's leading
+directions outside it, add and drop directions and bring the gradient close to the dual ball. Then
+conjugate gradients on the factors do the bulk of the descent.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.backends.cpu.kernels.lanes import LANES, padded_width
+from steadyrank.backends.cpu.products import product
+from steadyrank.convex.problem import Problem, State
+from steadyrank.convex.solvers.conjugate import Descent
+from steadyrank.convex.solvers.factor_descent import descend_on_factors
+from steadyrank.convex.solvers.pace import Misfit, Refinement, first_dtype, needs_double
+from steadyrank.convex.solvers.probe import Probe
+from steadyrank.convex.solvers.standing import Standing, take_stock
+from steadyrank.convex.solvers.terms import SmoothPart
+from steadyrank.convex.spectral import Factors, add_constant, svd
+
+MAX_ITER = 500
+_STEPS_WHILE_GROWING, _FIRST_STEPS, _MOST_STEPS = 4, 10, 300
+_STEPS_PER_MULTIPLIER = 7  # at first; there is no use in solving closely what the next multipliers change
+_WORTHWHILE = 3e-3  # a step that gains this share of the objective earns another
+_SEED = 0.05  # of the length that a proximal step would give a direction whose pull is the present error
+
+
+def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
+    solver = _Solver(problem, start or _first_guess(problem), first_dtype(problem))
+    while True:
+        yield (state := solver.adjust_rank())
+        if needs_double(problem, state):
+            solver = _Solver(problem, state.factors(), np.float64)
+        else:
+            solver.descend()
+
+
+def _first_guess(problem: Problem) -> Factors:
+    """Zero, or a constant inside the box, so that the box starts with no cells to hold."""
+    zero, (low, high) = Factors.zero(problem.block.shape), problem.bounds or (0.0, 0.0)
+    if low <= 0 <= high:
+        return zero
+    return add_constant(
+        zero, 1.0, float(np.clip(np.sign(low) * 1.01 * problem.scale, low, high)), problem.block.total
+    )
+
+
+class _Solver:
+    def __init__(self, problem: Problem, start: Factors, dtype: type) -> None:
+        left, right = (problem.block.hold(side.astype(dtype)) for side in (start.left, start.right))
+        self.problem, self.factors = problem, Factors(left, start.values, right)
+        self.smooth = SmoothPart(problem, self.factors)
+        self.block = block = self.smooth.data.block
+        self.probe, self.n_probes, self.growing = Probe(block), LANES, True
+        self.step = self.smooth.data.softness * max(block.height * block.shape[1] / block.count / 4, 0.25)
+        self.penalty = 1.0 if problem.radius is None else np.inf
+        """The nuclear norm's weight: 1, or the multiplier of the radius."""
+        self.descent_steps = _STEPS_PER_MULTIPLIER if self.smooth.data.smoothing else _FIRST_STEPS
+        self.last_gap = np.inf
+        self.standing = Standing(np.inf, np.inf, np.inf, 0.0, 0.0, Misfit())
+        self.refinement, self.descent = Refinement(problem), Descent(block)
+
+    def adjust_rank(self) -> State:
+        problem, old = self.problem, self.factors
+        new = self.probe.directions(self.smooth.dual(), old, self.n_probes)
+        crowded = new.rank == self.n_probes and old.rank + new.rank < problem.rank_limit
+        left, right = np.hstack([old.left, new.left]), np.hstack([old.right, new.right])
+        image, pull = self.step_within(left, right, 1 if self.growing else 2)
+        self.growing = crowded and self.factors.rank - old.rank >= 0.8 * new.rank
+        self.n_probes = padded_width(self.factors.rank) if self.growing else LANES
+        self.probe.aim_below(new.values, self.growing, self.penalty)
+        if problem.radius is not None and (self.growing or self.penalty == np.inf):
+            self.penalty = pull
+        return self.state(image, float(new.values[-1]) if crowded else 0.0)
+
+    def step_within(self, left: NDArray, right: NDArray, count: int) -> tuple[NDArray, float]:
+        """Take `count` proximal gradient steps on `left @ core @ right.T`, of Barzilai-Borwein length.
+
+        Returns the gradient times the right basis, B's own directions first, and the threshold per step.
+        """
+        total, dtype = self.block.total, left.dtype
+        core = np.zeros((left.shape[1], right.shape[1]))
+        np.fill_diagonal(core[: self.factors.rank, : self.factors.rank], self.factors.values)
+        width, padded_right = right.shape[1], self.block.prepare(right)
+        gradient = total(product(left.T, self.smooth.dual().times(padded_right)[:, :width])).astype(float)
+        for _ in range(20):
+            rotate_left, singular, rotate_right = svd(core + self.step * gradient)
+            values, threshold = self.problem.shrink(singular, self.step * self.penalty)
+            rank, pull = len(values), threshold / self.step
+            new_core = rotate_left[:, :rank] * values @ rotate_right[:rank]
+            padded = self.block.prepare(self.block.hold(new_core), dtype)  # cheaper than padding the product
+            image = self.smooth.evaluate(product(left, padded), padded_right).times(padded_right)[:, :width]
+            new_gradient = total(product(left.T, image)).astype(float)
+            moved = np.square(new_core - core).sum()
+            curved = np.vdot(gradient - new_gradient, new_core - core)
+            lost_in_rounding = moved <= np.square(10 * np.finfo(dtype).eps * core).sum()
+            accepted = lost_in_rounding or curved * self.step <= 1.9 * moved
+            if not lost_in_rounding:
+                self.step *= float(np.clip(moved / (self.step * curved), 0.1, 4)) if curved > 0 else 4
+            if accepted:
+                core, gradient, count = new_core, new_gradient, count - 1
+                if not count:
+                    break
+        rotate_left, rotate_right = rotate_left.astype(dtype), rotate_right.T.astype(dtype)
+        lanes = min(padded_width(rank), len(singular), self.problem.rank_limit)
+        self.bases = product(left, rotate_left[:, :lanes]), product(right, rotate_right[:, :lanes])
+        self.factors = Factors(self.bases[0][:, :rank], values, self.bases[1][:, :rank])
+        self.probe.vectors = product(right, rotate_right[:, rank:])
+        return product(image, rotate_right), pull
+
+    def state(self, image: NDArray, outside: float) -> State:
+        problem, factors, data, box = self.problem, self.factors, self.smooth.data, self.smooth.box
+        before, now = self.standing, take_stock(self.smooth, factors, image, outside, self.penalty)
+        self.standing = now
+        self.refinement.update(factors.values, now.misfit, now.gap, data.softness - data.smoothing)
+        settled = abs(before.objective / now.objective - 1) + now.slack <= problem.tol
+        capped = factors.rank == problem.max_rank and now.gap > max(problem.tol, 10 * now.dual_error)
+        penalty = 1.0 if problem.radius is None else self.penalty + 1e-3
+        return State(
+            factors=lambda: factors,
+            rank=factors.rank,
+            dual=self.smooth.dual()._replace(box_value=box.value() if box else 0.0),
+            softness=data.softness,
+            estimate=now.gap,
+            sensitivity=factors.values.max(initial=0) / self.step / penalty,
+            misfit=now.misfit.typical,
+            refining=self.refinement.active,
+            blocked=settled and capped,
+        )
+
+    def descend(self) -> None:
+        now = self.standing
+        stuck = self.descent_steps > 2 * _FIRST_STEPS and now.dual_error > max(1e3 * now.slack, 0.1)
+
+        def rescaling(slack: float) -> float:
+            """Less smoothing closes the slack faster but makes the descent harder, so keep the two level."""
+            return 0.5 if slack > now.dual_error else 4.0 if stuck else 1.0
+
+        self.smooth.update_multipliers(
+            rescaling(now.data_slack * self.refinement.urgency()), rescaling(now.box_slack)
+        )
+        steps = _STEPS_WHILE_GROWING
+        if not self.growing:
+            if now.dual_error > now.slack and now.gap > 0.7 * self.last_gap:
+                self.descent_steps = min(int(1.3 * self.descent_steps), _MOST_STEPS)
+            steps, self.last_gap = self.descent_steps, now.gap
+        self.factors, self.penalty = descend_on_factors(
+            self.descent,
+            self.smooth,
+            self.seeded(),
+            self.penalty,
+            self.step,
+            steps,
+            _WORTHWHILE * now.objective,
+        )
+        self.smooth.look_around(self.factors)
+
+    def seeded(self) -> Factors:
+        """B with a trace of the directions that just missed the threshold, in lanes that would lie idle.
+
+        The descent sharpens them at no cost, and those that belong to the optimum grow.
+        """
+        (left, right), values = self.bases, self.factors.values
+        if self.growing or not len(values):
+            return self.factors
+        trace = _SEED * self.step * self.penalty * min(self.standing.dual_error, 0.01)
+        return Factors(left, np.append(values, np.full(left.shape[1] - len(values), trace)), right)

@@ -1,0 +1,203 @@
+"""The smooth part of the factored solver's objective: the loss, and the box on the cells that need it.
+
+Corners are smoothed by the method of multipliers, so each term is a shifted Huber-like function.
+`slopes` holds minus a term's gradient at the matrix that it last evaluated.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from steadyrank.backends.block import Piece
+from steadyrank.backends.cpu.sparse import SparseBlock
+from steadyrank.convex.box import cells_outside, least_product
+from steadyrank.convex.certificate import OUTLIER_LIMIT, RADIUS_FLOOR
+from steadyrank.convex.dual import Dual
+from steadyrank.convex.problem import Problem
+from steadyrank.convex.solvers.pace import Misfit, first_smoothing
+from steadyrank.convex.spectral import Factors
+from steadyrank.core.observations import Observations
+
+
+class Tally(NamedTuple):
+    """Sums over the observations, from which the gap is estimated."""
+
+    noise_cost: float
+    outlier_cost: float
+    slack: float
+    """What smoothing adds to the gap."""
+    misfit: Misfit
+
+
+class DataTerm:
+    def __init__(self, problem: Problem, dtype: DTypeLike, smoothing: float) -> None:
+        self.problem, self.block, self.smoothing = problem, problem.block.astype(dtype), smoothing
+        self.softness = smoothing + problem.loss.fixed_softness
+        self.targets = self.block.values
+        """The data, shifted by the multipliers."""
+        self.shifted, self.slopes = (self.block.zeros(self.targets.shape, dtype) for _ in range(2))
+        self.shift = self.block.zeros(self.targets.shape if smoothing else (0,), dtype)
+
+    def evaluate(self, left: NDArray, right: NDArray) -> None:
+        left, right, sampled = self.block.prepare(left), self.block.prepare(right), set()
+
+        def shifted(piece: Piece) -> NDArray:
+            if piece not in sampled:
+                np.subtract(
+                    self.targets[piece.index], piece.sample(left, right), out=self.shifted[piece.index]
+                )
+                sampled.add(piece)
+            return self.shifted[piece.index]
+
+        def fill(piece: Piece) -> None:
+            out = np.multiply(
+                self.split.noise(piece, shifted(piece)), 1 / self.softness, out=self.slopes[piece.index]
+            )
+            if piece.weights is not None:
+                out *= piece.weights
+
+        self.split, self.softness = self.problem.loss.split(
+            self.block, shifted, self.smoothing, self.softness, 1e-4
+        )
+        self.block.map(fill)
+
+    def curvatures(self) -> NDArray:
+        """Each observation's stiffness, which fades as it becomes an outlier."""
+        out = np.empty_like(self.slopes)
+
+        def fill(piece: Piece) -> None:
+            shifted = self.shifted[piece.index]
+            kept = (np.abs(self.split.noise(piece, shifted)) + 1e-30) / (np.abs(shifted) + 1e-30)
+            out[piece.index] = (
+                kept * kept * ((1.0 if piece.weights is None else piece.weights) / self.softness)
+            )
+
+        self.block.map(fill)
+        return out
+
+    def tally(self) -> Tally:
+        limit, smoothed = OUTLIER_LIMIT * self.problem.scale, self.smoothing / self.softness
+
+        def sums(piece: Piece) -> NDArray:
+            shifted, slopes = self.shifted[piece.index], self.slopes[piece.index]
+            noise = self.split.noise(piece, shifted)
+            costs = slopes @ noise * (1 - smoothed) / 2, slopes @ (shifted - noise).clip(-limit, limit)
+            if not self.smoothing:
+                return np.array([*costs, 0, 0, 0, 0], float)
+            misfit, inlying = np.abs(noise * smoothed - self.shift[piece.index]), shifted == noise
+            slack, misfit = np.abs(slopes) @ misfit, misfit * inlying
+            return np.array([*costs, slack, np.count_nonzero(inlying), misfit.sum(), misfit @ misfit], float)
+
+        noise_cost, outlier_cost, slack, *rest = self.block.sum_over_cells(sums).tolist()
+        misfit = Misfit(*rest)
+        slack = 0.2 * slack + misfit.cost(self.problem, self.softness - self.smoothing)
+        return Tally(noise_cost, outlier_cost, slack, misfit)
+
+    def update_multipliers(self, smoothing: float) -> None:
+        self.softness += smoothing - self.smoothing
+        self.smoothing = smoothing
+        if smoothing:
+            self.shift = self.slopes * smoothing
+            if self.block.weights is not None:
+                self.shift /= self.block.weights
+        self.targets = self.block.values + self.shift if smoothing else self.block.values
+
+
+class BoxTerm:
+    """Holds only the cells that are near or past a bound, or that still have a multiplier."""
+
+    def __init__(self, bounds: tuple[float, float], data: DataTerm, smoothing: float) -> None:
+        self.bounds, self.data, self.smoothing = bounds, data, smoothing
+        self.cells, self.multipliers = data.block.zeros((0,), np.int64), data.slopes[:0]
+        self.violation = 0.0
+
+    def rescan(self, factors: Factors) -> None:
+        """Choose the cells anew, from a look at all of them."""
+        (low, high), block = self.bounds, self.data.block
+        margin = min(self.violation, 0.05 * self.data.problem.scale)
+        near, entries = cells_outside(factors, low + margin, high - margin, block)
+        self.violation = self._violation(entries)
+        held, multipliers = self.cells[self.multipliers != 0], self.multipliers[self.multipliers != 0]
+        cells = np.sort(np.concatenate([near, held]), kind="stable")
+        self.cells = cells[np.diff(cells, prepend=-1) > 0]
+        self.multipliers = block.zeros(self.cells.shape, block.dtype)
+        self.multipliers[np.searchsorted(self.cells, held)] = multipliers
+        assert isinstance(block, SparseBlock)
+        self.block = type(block)(
+            Observations(*np.divmod(self.cells, block.shape[1]), self.multipliers, block.shape), block.dtype
+        )
+
+    def evaluate(self, left: NDArray, right: NDArray) -> None:
+        self.entries = self.block.sample(left, right)
+        shifted = self.entries - self.smoothing * self.multipliers
+        self.slopes = (shifted.clip(*self.bounds) - shifted) / self.smoothing
+
+    def curvatures(self) -> NDArray:
+        return ((self.slopes != 0) / self.smoothing).astype(self.slopes.dtype)
+
+    def value(self) -> float:
+        return self.data.block.total(least_product(self.slopes, self.bounds))
+
+    def slack(self) -> float:
+        """What the cells' distance from their bounds, and moving the matrix inside, add to the gap."""
+        total = self.data.block.total
+        distance = abs(total(float(self.entries @ self.slopes)) - self.value())
+        return distance + self._violation(self.entries) * total(float(np.abs(self.slopes).sum()))
+
+    def update_multipliers(self, smoothing: float) -> None:
+        self.multipliers, self.smoothing = self.slopes, smoothing
+
+    def _violation(self, entries: NDArray) -> float:
+        return self.data.block.largest(float(np.abs(entries - entries.clip(*self.bounds)).max(initial=0)))
+
+
+class SmoothPart:
+    """The sum of the terms, evaluated at `start` to begin with."""
+
+    def __init__(self, problem: Problem, start: Factors) -> None:
+        # A smooth loss needs smoothing too when the penalty is tiny, for it is then nearly a constraint.
+        stiff = first_smoothing(problem, problem.scale) * (0.1 if problem.loss.fixed_softness else 1)
+        smoothing = stiff if stiff > problem.loss.fixed_softness else 0.0
+        self.data = DataTerm(problem, start.left.dtype, smoothing)
+        self.box = BoxTerm(problem.bounds, self.data, self.data.softness) if problem.bounds else None
+        self.terms: list[DataTerm | BoxTerm] = [self.data, self.box] if self.box else [self.data]
+        self.floor = 0.0
+        """The least divisor of the gap."""
+        if problem.radius is not None:
+            self.data.evaluate(start.left[:, :0], start.right[:, :0])
+            self.floor = RADIUS_FLOOR * sum(self.data.tally()[:3])
+        if start.rank and smoothing and problem.loss.fixed_softness:
+            # The slopes at a warm start are good multipliers, as far as they are of a plausible size.
+            self.data.update_multipliers(0.0)
+            self.data.evaluate(start.scaled_left(), start.right)
+            steepest = problem.scale / smoothing
+            self.data.slopes = self.data.slopes.clip(-steepest, steepest)
+            self.data.update_multipliers(smoothing)
+        self.data.evaluate(start.scaled_left(), start.right)
+        self.look_around(start)
+
+    def evaluate(self, left: NDArray, right: NDArray) -> Dual:
+        for term in self.terms:
+            term.evaluate(left, right)
+        return self.dual()
+
+    def dual(self) -> Dual:
+        return Dual([(term.block, term.slopes) for term in self.terms])
+
+    def curvatures(self) -> Dual:
+        return Dual([(term.block, term.curvatures()) for term in self.terms])
+
+    def look_around(self, factors: Factors) -> None:
+        """Take in the cells that have come near the box's bounds."""
+        if self.box:
+            self.box.rescan(factors)
+            self.box.evaluate(factors.scaled_left(), factors.right)
+
+    def update_multipliers(self, data_factor: float, box_factor: float) -> None:
+        """Make the slopes the multipliers, and multiply each term's smoothing by its factor."""
+        least, smoothing = self.data.problem.loss.fixed_softness, self.data.smoothing * data_factor
+        if smoothing or data_factor > 1:
+            self.data.update_multipliers(smoothing if smoothing >= least else least * (data_factor > 1))
+        if self.box:
+            self.box.update_multipliers(self.box.smoothing * box_factor)

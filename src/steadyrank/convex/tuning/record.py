@@ -1,0 +1,16 @@
+"""What the search chose."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Search:
+    """What `method="convex"` chose, and the certificate of its last fit."""
+
+    loss: str
+    kappa: float | None
+    penalty: float
+    objective: float
+    gap: float
+    converged: bool
+    work: float  # solver iterations times rank, over the search and the last fit; part of the file format

@@ -1,0 +1,99 @@
+"""The data with estimates in its gaps, in place of its outliers, or everywhere."""
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.core.matrices import cell_numbers
+from steadyrank.core.memory import require_memory
+from steadyrank.core.observations import Observations
+from steadyrank.model.blocks import row_blocks
+from steadyrank.model.prediction import means
+
+if TYPE_CHECKING:
+    from steadyrank.model.model import Model
+    from steadyrank.model.review import Flagged
+
+
+def filled(model: "Model", flagged: "Flagged | None", every_cell: bool) -> Any:
+    """Observed values as they are, but for `flagged`; estimates in the gaps."""
+    model.require_data("filling in the data")
+    table, matrix = model.table, model.table.matrix
+    unfilled = _unfilled_columns(model)
+    if not isinstance(matrix, Observations):
+        values = _dense(model, matrix.dtype)
+        values[:, unfilled] = np.nan
+        np.copyto(values, matrix, where=~np.isnan(matrix))
+    elif table.layout.long and not every_cell:
+        values = matrix.values.copy()
+        gaps = np.flatnonzero(np.isnan(values) & ~unfilled[matrix.cols])
+        values[gaps] = means(model, matrix.rows[gaps], matrix.cols[gaps])
+        if flagged is None and not len(gaps) and len(matrix) < len(table.rows) * len(table.cols):
+            warnings.warn(
+                "no line has a gap; every_cell=True fills the cells that have no line", stacklevel=3
+            )
+    else:
+        return _from_triples(model, matrix, flagged, unfilled)
+    if flagged is not None:
+        values.flat[flagged.places] = model.scale.restored(flagged.expected, flagged.cols)
+    return table.restore(values)
+
+
+def estimated(model: "Model", every_cell: bool) -> Any:
+    if model.table.layout.long and not every_cell:
+        model.require_data("an estimate for each line", "pass the lines to predict")
+    table, matrix = model.table, model.table.matrix
+    if not isinstance(matrix, Observations):
+        return table.restore(_dense(model, matrix.dtype))
+    if table.layout.long and not every_cell:
+        return table.restore(means(model, matrix.rows, matrix.cols))
+    return _every_cell(model, _dense(model, matrix.values.dtype))
+
+
+def _from_triples(model: "Model", seen: Observations, flagged: "Flagged | None", unfilled: NDArray) -> Any:
+    """A cell observed several times gets the mean of its observations that are kept."""
+    values, keep = _dense(model, seen.values.dtype), ~np.isnan(seen.values)
+    values[:, unfilled] = np.nan
+    if flagged is not None:
+        keep[flagged.places] = False
+        values[flagged.rows, flagged.cols] = model.scale.restored(flagged.expected, flagged.cols)
+    cells, which, counts = np.unique(cell_numbers(seen)[keep], return_inverse=True, return_counts=True)
+    values.flat[cells] = np.bincount(which, seen.values[keep], len(cells)) / counts
+    return _every_cell(model, values)
+
+
+def _every_cell(model: "Model", values: NDArray) -> Any:
+    table = model.table
+    if not table.layout.long:
+        return values
+    rows, cols = np.repeat(table.rows.values, values.shape[1]), np.tile(table.cols.values, len(values))
+    return table.records(dict(zip(map(str, table.layout.long), (rows, cols, values.ravel()), strict=True)))
+
+
+def _dense(model: "Model", dtype: np.dtype) -> NDArray:
+    height, width = model.shape
+    layout = model.table.layout
+    copies = 8 if layout.long else 3 if layout.backend else 1.2
+    require_memory(
+        copies * dtype.itemsize * height * width,
+        f"a dense result of {height:,} x {width:,} cells",
+        "ask for chosen cells with predict, or for the best ones with recommend",
+    )
+    values = np.empty((height, width), dtype)
+    for block in row_blocks(height, width):
+        values[block] = model.scale.restored(model.estimate.dense(block))
+    return values
+
+
+def _unfilled_columns(model: "Model") -> NDArray[np.bool_]:
+    """Columns that were never observed. Only in a log of ratings do the offsets speak for them."""
+    empty = ~model.known_cols
+    if model.kind == "ratings" and isinstance(model.table.matrix, Observations):
+        return np.zeros_like(empty)
+    if empty.any():
+        names = ", ".join(repr(model.table.cols.name(col)) for col in np.flatnonzero(empty)[:10])
+        more = f" and {empty.sum() - 10:,} more" if empty.sum() > 10 else ""
+        warnings.warn(f"nothing was observed in column {names}{more}; left empty", stacklevel=4)
+    return empty

@@ -1,0 +1,137 @@
+"""One call from data to a model."""
+
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import Any, Literal
+
+from steadyrank.backends.dask import is_dask
+from steadyrank.backends.torch import chosen_device
+from steadyrank.core.arguments import require_rank
+from steadyrank.core.devices import Device, is_tensor
+from steadyrank.core.errors import InputError
+from steadyrank.core.matrices import Absent
+from steadyrank.core.progress import Progress, reporter
+from steadyrank.factor import fit_bayes
+from steadyrank.factor.estimate import Kind
+from steadyrank.factor.saves import Saves
+from steadyrank.model.blocks import observed_counts
+from steadyrank.model.components import Subspace
+from steadyrank.model.model import Model
+from steadyrank.model.preparation import prepare
+from steadyrank.model.review import spend_last_pass
+from steadyrank.model.scale import Bounds
+from steadyrank.tables.table import Table, as_list, read_table
+
+
+def fit(
+    data: Any,
+    *,
+    method: Literal["auto", "convex"] = "auto",
+    kind: Kind | None = None,
+    long: Sequence[Any] | bool | None = None,
+    labels: Any = (),
+    columns: Any = None,
+    index: Any = None,
+    missing: Any = (),
+    log: Any = False,
+    bounds: Bounds | None = None,
+    rank: int | None = None,
+    loss: Any = None,
+    penalty: float | None = None,
+    seed: int = 0,
+    absent: Absent = "missing",
+    device: Device = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: Progress = None,
+) -> Model:
+    """Fit a robust low-rank model to `data`, and choose everything that is not given.
+
+    Args:
+        data: An array with NaN for gaps, a masked array, a sparse matrix, `Observations`, or a pandas,
+            Polars or Arrow table. A Dask array, or a Dask data frame of triples, is fitted on the cluster.
+        method: "auto", an empirical-Bayes factor model, predicts best. "convex" minimises a loss plus a
+            weighted nuclear norm, cross-validated, and certifies its optimum.
+        kind: "table" (a unit for each column) or "ratings" (one scale, with offsets both ways).
+        long: The frame's row, column and value columns by name, or True for its first three.
+        labels: Columns of a wide frame to leave out, beside its text, dates, ids and times.
+        columns: Exactly the columns of a wide frame to model.
+        index: The column that labels a wide frame's rows.
+        missing: Codes, such as -200, that mark a gap.
+        log: True, or the columns, to model logarithms. Results come back in the data's units.
+        bounds: (low, high) for all estimates; either may be None. By default, ratings on a few levels get
+            their ends, and a table's column keeps the sign that all its many observations have.
+        rank: The number of factors; for "convex", the largest allowed.
+        loss: For "convex": "huber" (the default), "squared", "absolute", or a loss such as `Huber(1.5)`.
+        penalty: For "convex": the weight of the nuclear norm, as `summary()` reports it.
+        seed: The same seed gives the same model.
+        absent: "zero" reads the cells that a sparse matrix does not store as zeros.
+        device: "cuda" works through the observations on a GPU. A tensor as `data` selects its own device.
+        checkpoint: A file in which a long fit is saved as it goes. The same call resumes from it.
+        progress: True, False or a callback; by default long fits report to a terminal.
+    """
+    if method not in ("auto", "convex"):
+        raise InputError(f"method must be 'auto' or 'convex', not {method!r}")
+    if kind not in (None, "table", "ratings"):
+        raise InputError(f"kind must be 'table', 'ratings' or None, not {kind!r}")
+    if method == "auto" and (loss is not None or penalty is not None):
+        raise InputError("loss and penalty apply to method='convex'")
+    remote = is_dask(data.matrix if isinstance(data, Table) else data)
+    if method == "convex" and (remote or checkpoint is not None):
+        raise InputError("method='convex' takes no Dask data and no checkpoint; use method='auto', or solve")
+    device, codes, report = chosen_device(device, data), as_list(missing), reporter(progress)
+    if remote:
+        from steadyrank.model.remote import Settings, fit_on_cluster
+
+        if as_list(labels) or columns is not None or index is not None or absent != "missing":
+            raise InputError("labels, columns, index and absent do not apply to Dask data")
+        return fit_on_cluster(
+            data, long, Settings(kind, codes, log, bounds, rank, seed), Saves(checkpoint), report
+        )
+    saves = None if checkpoint is None else Saves(checkpoint)
+    make_model: Any = Model
+    if is_tensor(data):
+        from steadyrank.model.tensors import TensorModel, host_matrix
+
+        data, make_model = host_matrix(data), partial(TensorModel, device=device)
+    table = (
+        data
+        if isinstance(data, Table)
+        else read_table(
+            data, long=long, labels=labels, columns=columns, index=index, missing=codes, absent=absent
+        )
+    )
+    if rank is not None:
+        require_rank(rank, table.matrix.shape)
+    (observations, kind, scale), search = prepare(table, kind, log, bounds), None
+    if method == "auto":
+        with _working_on(device):
+            estimate = fit_bayes(
+                observations, kind, rank=rank, seed=seed, report=report, device=device, saves=saves
+            )
+    else:
+        from steadyrank.convex.tuning import fit_convex
+
+        estimate, search = fit_convex(observations, kind, loss, penalty, rank, seed, report, device)
+    row_counts, col_counts = observed_counts(table.matrix)
+    estimate, reviewed = spend_last_pass(estimate, scale.modelled(table))
+    return make_model(
+        table=table,
+        estimate=estimate,
+        scale=scale,
+        subspace=Subspace.of(estimate, row_counts > 0, col_counts > 0),
+        col_counts=col_counts,
+        missing=[float(code) for code in codes],
+        absent=absent,
+        search=search,
+        reviewed=reviewed,
+    )
+
+
+def _working_on(device: Device) -> Any:
+    if device is None:
+        return nullcontext()
+    from steadyrank.backends.torch.device import working_on
+
+    return working_on(device)

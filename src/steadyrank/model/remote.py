@@ -1,0 +1,172 @@
+"""`fit` on a Dask cluster: each worker fits and reviews its own rows, and the client joins them."""
+
+import copy
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.backends.dask.job import Shards, current_client, run_job, surviving
+from steadyrank.backends.dask.member import Post
+from steadyrank.backends.dask.shards import Shard, is_frame, share_out
+from steadyrank.core.arguments import require_rank
+from steadyrank.core.errors import InputError
+from steadyrank.core.observations import Observations
+from steadyrank.core.progress import Reporter, Step, reporter
+from steadyrank.core.team import current_team
+from steadyrank.factor import fit_bayes
+from steadyrank.factor.estimate import Estimate, Kind
+from steadyrank.factor.saves import Arrays, Saves
+from steadyrank.model import scores
+from steadyrank.model.blocks import observed_counts
+from steadyrank.model.components import Subspace
+from steadyrank.model.model import Model
+from steadyrank.model.preparation import prepare
+from steadyrank.model.review import FALSE_ALARM, PRIOR_CELLS, Flagged, Review
+from steadyrank.model.scale import Bounds, Scale
+from steadyrank.tables.labels import Labels
+from steadyrank.tables.table import Layout, Table, blank_codes
+
+_ROW_FIELDS = ("row_factors", "row_offsets", "row_noise", "row_counts", "row_patterns")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Arguments of `fit`."""
+
+    kind: Kind | None
+    missing: list[Any]
+    log: Any
+    bounds: Bounds | None
+    rank: int | None
+    seed: int
+
+
+class _Part(NamedTuple):
+    """A worker's results for its own rows. Only the first sends `whole`, which all have alike."""
+
+    rows: dict[str, NDArray]
+    flagged: Flagged
+    flagged_values: NDArray
+    distances: NDArray
+    counts: NDArray
+    rarity: NDArray | None
+    whole: tuple[Estimate, Scale, NDArray, NDArray] | None
+
+
+def fit_on_cluster(data: Any, long: Any, settings: Settings, saves: Saves, report: Reporter) -> Model:
+    """`data` is a Dask collection, or a `Table` that holds one with its labels."""
+    matrix = data.matrix if isinstance(data, Table) else _chosen_columns(data, long)
+    client = current_client()
+
+    def receive(message: Step | tuple[str, Arrays]) -> None:
+        if isinstance(message, Step):
+            return report(message)
+        saves.identity, arrays = message
+        saves.keep(arrays)
+
+    def attempt() -> Model:
+        report(Step("sharing out", 0.0))
+        shards = share_out(client, matrix, by_rows=True)
+        if settings.rank is not None:
+            require_rank(settings.rank, shards.shape)
+        table = data if isinstance(data, Table) else _by_position(matrix, shards.shape)
+        works: list[Any] = [
+            partial(_work, settings, _PostedSaves(saves), Labels.of(table.rows.values[span]), table.cols)
+            for span in map(shards.span, range(len(shards.workers)))
+        ]
+        outcomes, _ = run_job(client, shards, works, receive)
+        return _joined([outcome.sent for outcome in outcomes], shards, table, settings)
+
+    return surviving(attempt)
+
+
+def _chosen_columns(data: Any, long: Any) -> Any:
+    if long is None:
+        return data
+    if not is_frame(data) or long is False:
+        raise InputError(
+            "a Dask data frame is long, and a Dask array wide; for a wide frame use to_dask_array"
+        )
+    names = list(data.columns[:3]) if long is True else [] if isinstance(long, str) else list(long)
+    if len(set(names)) != 3 or len(names) != 3 or not set(names) <= set(data.columns):
+        raise InputError(f"long needs three of the columns {list(data.columns)}; it got {long!r}")
+    return data[names]
+
+
+def _by_position(data: Any, shape: tuple[int, int]) -> Table:
+    if not is_frame(data):
+        return Table(data, Labels(shape[0]), Labels(shape[1]))
+    rows, cols = (Labels.of(np.arange(size)) for size in shape)  # named, so that a later id is just unseen
+    return Table(data, rows, cols, Layout("pandas", long=list(data.columns)))
+
+
+class _PostedSaves(Saves):
+    """A member's view of the client's saves. They are the same on all members, so the first posts them."""
+
+    post: Post
+
+    def __init__(self, whole: Saves) -> None:
+        self.path, self.identity = whole.path, whole.identity
+        self.latest = {name: part for name, part in whole.latest.items() if name != "trust"}
+
+    def keep(self, arrays: Arrays) -> None:
+        if current_team().index == 0:
+            self.post((self.identity, arrays))
+
+
+def _work(
+    settings: Settings, saves: _PostedSaves, rows: Labels, cols: Labels, shard: Shard, post: Post
+) -> tuple[_Part, None]:
+    team, saves, table = current_team(), copy.copy(saves), Table(shard.matrix, rows, cols)
+    saves.post, report = post, reporter(post if team.index == 0 else False)
+    if settings.missing:
+        table = replace(table, matrix=table.with_values(table.values.copy()))
+        blank_codes(table.values, settings.missing)
+    row_counts, own_counts = observed_counts(table.matrix)
+    if not (col_counts := team.total(own_counts)).any():
+        raise InputError("data has no observed value")
+    seen, kind, scale = prepare(table, settings.kind, settings.log, settings.bounds)
+    estimate = fit_bayes(seen, kind, rank=settings.rank, seed=settings.seed, report=report, saves=saves)
+    review = Review.of(estimate, scale.modelled(table), FALSE_ALARM)
+    # A distance is a root mean square, over the column's own cells and a few ordinary ones.
+    squares = team.total(review.col_distances**2 * (own_counts + PRIOR_CELLS) - PRIOR_CELLS)
+    col_distances = np.sqrt((squares + PRIOR_CELLS) / (col_counts + PRIOR_CELLS))
+    whole = replace(estimate, last_pass=np.empty(0)), scale, col_counts, col_distances
+    return _Part(
+        {name: getattr(estimate, name) for name in _ROW_FIELDS},
+        review.flagged._replace(rows=review.flagged.rows + team.offset),
+        table.values.flat[review.flagged.places],
+        review.row_distances,
+        row_counts,
+        scores.row_rarity(estimate, table.matrix, col_counts),
+        whole if team.index == 0 else None,
+    ), None
+
+
+def _joined(parts: list[_Part], shards: Shards, table: Table, settings: Settings) -> Model:
+    def joined(name: str) -> NDArray:
+        return np.concatenate([getattr(part, name) for part in parts])
+
+    assert parts[0].whole is not None
+    estimate, scale, col_counts, col_distances = parts[0].whole
+    rows: dict[str, Any] = {name: np.concatenate([part.rows[name] for part in parts]) for name in _ROW_FIELDS}
+    estimate, counts, distances = replace(estimate, **rows), joined("counts"), joined("distances")
+    rarity = None if parts[0].rarity is None else joined("rarity")
+    _, *found = map(np.concatenate, zip(*(part.flagged for part in parts), strict=True))
+    order = np.argsort(-np.abs(found[-1]), kind="stable")
+    flagged = Flagged(np.arange(len(order)), *(array[order] for array in found))
+    outliers = Observations(flagged.rows, flagged.cols, joined("flagged_values")[order], shards.shape)
+    return Model(
+        table=replace(table, matrix=outliers),
+        estimate=estimate,
+        scale=scale,
+        subspace=Subspace.of(estimate, counts > 0, col_counts > 0),
+        col_counts=col_counts,
+        missing=[float(code) for code in settings.missing],
+        absent="missing",
+        reviewed=Review(flagged, distances, col_distances),
+        row_facts=scores.RowFacts(counts, rarity),
+    )

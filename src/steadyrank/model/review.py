@@ -1,0 +1,70 @@
+"""One pass over the observations: which cells are outliers, and how far rows and columns lie off the fit."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.core.errors import InputError
+from steadyrank.core.matrices import Matrix
+from steadyrank.factor.estimate import Estimate
+from steadyrank.model.blocks import observed_blocks
+
+FALSE_ALARM = 1e-4
+# A squared residual counts in full up to about this size and by its logarithm beyond, so that one
+# enormous cell does not outweigh a row that is wrong throughout.
+_SOFT_CAP = 9.0
+# A row with few observations is given this many ordinary ones, or chance would put it on top.
+PRIOR_CELLS = 3.0
+
+
+class Flagged(NamedTuple):
+    """Outlying observations, worst first. `places` index the flattened values of the matrix."""
+
+    places: NDArray
+    rows: NDArray
+    cols: NDArray
+    expected: NDArray
+    scores: NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    flagged: Flagged
+    row_distances: NDArray
+    col_distances: NDArray
+
+    @classmethod
+    def of(cls, estimate: Estimate, matrix: Matrix, false_alarm: float) -> "Review":
+        """If the estimate still has its `last_pass`, `matrix` must be the one that it was fitted to."""
+        if not 0 < false_alarm < 1:
+            raise InputError(f"false_alarm must lie between 0 and 1, not {false_alarm}")
+        # A line's own noise level would excuse it, so each is judged by the common one.
+        noise = estimate.row_noise, estimate.col_noise / (np.median(estimate.col_noise) or 1.0)
+        sums, counts = ([np.full(side, PRIOR_CELLS) for side in estimate.shape] for _ in range(2))
+        found, done = [], 0
+        for seen, places in observed_blocks(matrix):
+            known, done = estimate.last_pass[done : done + len(seen)], done + len(seen)
+            expected, scores = estimate.scored(seen, known) if len(known) else estimate.surprise(seen)
+            far = np.flatnonzero(np.abs(scores) > estimate.threshold(false_alarm))
+            found.append([part[far] for part in (places, seen.rows, seen.cols, expected, scores)])
+            squares = np.minimum(np.abs(scores, dtype=np.float64), 1e100) ** 2 / _SOFT_CAP
+            for axis, lines in enumerate((seen.rows, seen.cols)):
+                sizes = _SOFT_CAP * np.log1p(squares * noise[axis][lines])
+                np.add.at(sums[axis], lines, sizes)  # bincount would walk all rows for each block
+                np.add.at(counts[axis], lines, 1.0)
+        parts = [np.concatenate(part) for part in zip(*found, strict=True)]
+        order = np.argsort(-np.abs(parts[-1]), kind="stable")
+        flagged = Flagged(*(part[order] for part in parts))
+        return cls(flagged, np.sqrt(sums[0] / counts[0]), np.sqrt(sums[1] / counts[1]))
+
+    def beyond(self, threshold: float) -> "Review":
+        far = np.abs(self.flagged.scores) > threshold
+        return replace(self, flagged=Flagged(*(part[far] for part in self.flagged)))
+
+
+def spend_last_pass(estimate: Estimate, matrix: Matrix) -> tuple[Estimate, Review | None]:
+    """The estimate without its bulky `last_pass`, and the review that this gives, if it has one."""
+    review = Review.of(estimate, matrix, FALSE_ALARM) if len(estimate.last_pass) else None
+    return replace(estimate, last_pass=np.empty(0)), review

@@ -1,0 +1,118 @@
+"""Between the data's values and the scale they are modelled on: logarithms in, bounds out."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.core.arguments import require_bounds
+from steadyrank.core.errors import InputError
+from steadyrank.core.matrices import Matrix
+from steadyrank.core.observations import Observations
+from steadyrank.core.team import current_team
+from steadyrank.tables.labels import UNSEEN
+from steadyrank.tables.table import Table, as_list
+
+Bounds = tuple[float | None, float | None]
+_MOST_LEVELS = 21
+_SURE_SIGN = 100  # observations of one sign, after which the other is taken to be impossible
+_LARGEST_LOG = 700.0
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """Where `logged`, column j is modelled as log(value + shifts[j]).
+
+    A column that holds zeros is shifted by its smallest positive value, which for counts gives log1p.
+    In the others a later zero counts as `floors[j]`, half that value.
+    `signs`, unless empty, holds 1 or -1 for a column whose estimates keep that sign, and 0 for the others.
+    """
+
+    logged: NDArray[np.bool_]
+    shifts: NDArray
+    floors: NDArray
+    low: float = -np.inf
+    high: float = np.inf
+    signs: NDArray = field(default_factory=lambda: np.empty(0, np.int8))
+
+    @classmethod
+    def of(cls, table: Table, log: Any, bounds: Bounds | None) -> "Scale":
+        width = len(table.cols)
+        logged, smallest, zeros = np.zeros(width, bool), np.full(width, np.inf), np.zeros(width, bool)
+        if isinstance(log, bool | np.bool_):
+            logged[:] = log
+        elif names := as_list(log):
+            positions = table.cols.find(names, "log")
+            if (positions == UNSEEN).any():
+                raise InputError(f"log names {names[positions.argmin()]!r}, which is not a modelled column")
+            logged[positions] = True
+        if logged.any():
+            positive, zero = np.where(table.values > 0, table.values, np.inf), table.values == 0
+            if isinstance(table.matrix, Observations):
+                np.minimum.at(smallest, table.matrix.cols, positive)
+                zeros[table.matrix.cols[zero]] = True
+            else:
+                smallest, zeros = positive.min(axis=0).astype(np.float64), zero.any(axis=0)
+            team = current_team()
+            smallest, zeros = team.gather(smallest).min(axis=0), team.total(zeros.astype(int)) > 0
+        smallest[np.isinf(smallest)] = 1.0
+        low, high = require_bounds(bounds) or (-np.inf, np.inf)
+        return cls(logged, np.where(zeros, smallest, 0), np.where(zeros, 0, smallest / 2), low, high)
+
+    def with_signs(self, seen: Observations) -> "Scale":
+        """For a table, given on the modelled scale: a column keeps the one sign of its many observations."""
+        width, total = seen.shape[1], current_team().total
+        above, below = (
+            total(np.bincount(seen.cols[side], minlength=width))
+            for side in (seen.values > 0, seen.values < 0)
+        )
+        sure = (total(np.bincount(seen.cols, minlength=width)) >= _SURE_SIGN) & ~self.logged
+        return replace(self, signs=((above > 0).astype(np.int8) - (below > 0)) * sure)
+
+    def modelled(self, table: Table) -> Matrix:
+        """The table's matrix on the modelled scale."""
+        if not self.logged.any():
+            return table.matrix
+        values = table.values
+        cols = table.matrix.cols if isinstance(table.matrix, Observations) else slice(None)
+        if (negative := (values < 0) & self.logged[cols]).any():
+            at = np.unravel_index(negative.argmax(), values.shape)
+            row, col = (table.matrix.rows[at], table.matrix.cols[at]) if len(at) == 1 else at  # type: ignore[union-attr]
+            raise InputError(
+                f"log needs values of 0 or more, but row {table.rows.name(row)!r}, column "
+                f"{table.cols.name(col)!r} holds {values[at]:g}; "
+                "list the other columns in log=, or this value in missing="
+            )
+        shifted = np.where(values == 0, self.floors[cols], values) + self.shifts[cols]
+        return table.with_values(np.log(shifted, out=values.astype(np.float64), where=self.logged[cols]))
+
+    def unbounded(self, values: NDArray, cols: NDArray | slice = slice(None)) -> NDArray:
+        """Modelled values in the data's units."""
+        if not self.logged.any():
+            return values
+        undone = np.maximum(np.exp(np.minimum(values, _LARGEST_LOG)) - self.shifts[cols], 0)
+        return np.where(self.logged[cols], undone, values)
+
+    def restored(self, values: NDArray, cols: NDArray | slice = slice(None)) -> NDArray:
+        """Modelled values in the data's units and within the bounds."""
+        return self.bounded(self.unbounded(values, cols), cols)
+
+    def bounded(self, values: NDArray, cols: NDArray | slice = slice(None)) -> NDArray:
+        if self.signs.any():
+            values = np.where(values * self.signs[cols] < 0, 0, values)
+        return np.clip(values, self.low, self.high)
+
+
+def rating_range(values: NDArray) -> tuple[float, float] | None:
+    """The ends of a rating scale: a few evenly spaced levels, each of which is in common use."""
+    team = current_team()
+    if team.largest(len(np.unique(values[:: len(values) // 1000 + 1]))) > _MOST_LEVELS:
+        return None
+    own, counts = (part[: _MOST_LEVELS + 1] for part in np.unique(values, return_counts=True))
+    levels, which = np.unique(team.concatenate(own), return_inverse=True)
+    counts = np.bincount(which, team.concatenate(counts))
+    steps = np.diff(levels)
+    if 1 < len(levels) <= _MOST_LEVELS and counts.min() >= 20 and np.allclose(steps, steps[0]):
+        return float(levels[0]), float(levels[-1])
+    return None

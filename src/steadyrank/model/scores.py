@@ -1,0 +1,136 @@
+"""How strange a row or a column is, from its distance to the subspace and its distance within it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.core.matrices import Matrix
+from steadyrank.core.observations import Observations
+from steadyrank.factor.estimate import Estimate
+from steadyrank.model.blocks import observed_blocks
+from steadyrank.model.review import FALSE_ALARM, PRIOR_CELLS, Review
+
+_SAMPLE_ROWS = 2000
+_SAMPLE_CELLS = 2_000_000
+_CORE_SHARE = 0.75
+_CORE_STEPS = 10
+# The cube root of a chi-squared variable is nearly Gaussian (Wilson and Hilferty).
+_POWER = 2 / 3
+_LEAST_SPREAD = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class RowFacts:
+    """What the workers of a cluster found in each row's observations."""
+
+    counts: NDArray
+    rarity: NDArray | None
+
+
+@dataclass(frozen=True, eq=False)
+class Typical:
+    """What ordinary lines look like: the centre and whitening of their factors, and the score's parts."""
+
+    centre: NDArray
+    whitening: NDArray
+    medians: NDArray
+    spreads: NDArray
+
+    @classmethod
+    def of(cls, factors: NDArray, distances: NDArray, rarity: NDArray | None = None) -> "Typical":
+        unscaled = cls(*_core(factors), np.zeros(0), np.zeros(0))
+        parts = np.column_stack(list(unscaled._parts(factors, distances, rarity).values())) ** _POWER
+        medians = np.median(parts, axis=0)
+        spreads = np.maximum(
+            1.4826 * np.median(np.abs(parts - medians), axis=0), _LEAST_SPREAD * medians.clip(1)
+        )
+        # Factors often come in clusters, and those outside the core are not all strange.
+        spreads[1] = max(spreads[1], (np.quantile(parts[:, 1], 0.9) - medians[1]) / 1.2816)
+        return replace(unscaled, medians=medians, spreads=spreads)
+
+    def scores(
+        self, factors: NDArray, distances: NDArray, rarity: NDArray | None = None
+    ) -> dict[str, NDArray]:
+        """The score is the largest of the parts, each in robust deviations above its median."""
+        parts = self._parts(factors, distances, rarity)
+        deviations = (np.column_stack(list(parts.values())) ** _POWER - self.medians) / self.spreads
+        return {"score": deviations.max(axis=1)} | parts
+
+    def _parts(self, factors: NDArray, distances: NDArray, rarity: NDArray | None) -> dict[str, NDArray]:
+        within = np.linalg.norm((factors - self.centre) @ self.whitening, axis=1)
+        return {"distance_to": distances, "distance_within": within} | (
+            {} if rarity is None else {"rarity": rarity}
+        )
+
+
+def row_rarity(estimate: Estimate, matrix: Matrix, col_counts: NDArray) -> NDArray | None:
+    """In ratings, how little rated a row's columns are: the mean log of the top count over their own."""
+    if estimate.kind == "table":
+        return None
+    rarity = np.log((col_counts.max() + 1) / (col_counts + 1))
+    counts = np.full(estimate.shape[0], PRIOR_CELLS)
+    sums = counts * np.average(rarity, weights=col_counts)
+    for seen, _ in observed_blocks(matrix):
+        np.add.at(sums, seen.rows, rarity[seen.cols])
+        np.add.at(counts, seen.rows, 1.0)
+    return sums / counts
+
+
+def row_positions(estimate: Estimate) -> NDArray:
+    return np.column_stack([estimate.row_factors, estimate.row_offsets])
+
+
+def col_positions(estimate: Estimate) -> NDArray:
+    """A table's column offsets are in different units, and say nothing."""
+    if estimate.kind == "table":
+        return estimate.col_factors.astype(np.float64)
+    return np.column_stack([estimate.col_factors, estimate.col_offsets / estimate.col_units])
+
+
+def typical_rows(
+    estimate: Estimate, matrix: Matrix, counts: NDArray, col_counts: NDArray, review: Review | None
+) -> Typical:
+    """Judged from a sample of the rows, so that scoring new rows costs no pass over the old."""
+    sample = _sample_of_rows(counts)
+    if isinstance(matrix, Observations):
+        part = matrix.take(np.isin(matrix.rows, sample))
+    else:
+        rows, cols = np.nonzero(~np.isnan(matrix[sample]))
+        part = Observations(sample[rows], cols, matrix[sample[rows], cols], estimate.shape)
+    distances = (review or Review.of(estimate, part, FALSE_ALARM)).row_distances
+    return typical_of(estimate, counts, distances, row_rarity(estimate, part, col_counts))
+
+
+def typical_of(estimate: Estimate, counts: NDArray, distances: NDArray, rarity: NDArray | None) -> Typical:
+    """`typical_rows` from figures that are known for every row."""
+    sample = _sample_of_rows(counts)
+    return Typical.of(
+        row_positions(estimate)[sample], distances[sample], None if rarity is None else rarity[sample]
+    )
+
+
+def _sample_of_rows(counts: NDArray) -> NDArray:
+    known = np.flatnonzero(counts)
+    size = min(len(known), _SAMPLE_ROWS, max(int(_SAMPLE_CELLS / counts[known].mean()), 100))
+    return np.sort(np.random.default_rng(0).choice(known, size, replace=False))
+
+
+def _core(points: NDArray) -> tuple[NDArray, NDArray]:
+    """The centre and whitening of the tightest three quarters: concentration steps from the median."""
+    size, width = points.shape
+    centre, spread = np.median(points, axis=0), points.std(axis=0)
+    whitening = np.diag(
+        np.divide(1, spread, out=np.zeros(width), where=spread > 1e-9 * spread.max(initial=0))
+    )
+    scaled = points @ whitening
+    # With few points a dimension, the sample covariance would make every point look alike.
+    ridge = min(width / size, 1.0) ** 2 + 1e-6
+    base = whitening
+    for _ in range(_CORE_STEPS):
+        distances = np.linalg.norm((points - centre) @ whitening, axis=1)
+        core = distances <= np.quantile(distances, _CORE_SHARE)
+        centre, centred = points[core].mean(axis=0), scaled[core] - scaled[core].mean(axis=0)
+        variances, axes = np.linalg.eigh(centred.T @ centred / core.sum())
+        whitening = base @ axes / np.sqrt(np.maximum(variances, 0) + ridge)
+    return centre, whitening

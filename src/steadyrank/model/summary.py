@@ -1,0 +1,130 @@
+"""What was modelled, what was chosen and how well it predicts."""
+
+import textwrap
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from steadyrank.convex.tuning.record import Search
+from steadyrank.model.review import FALSE_ALARM
+
+if TYPE_CHECKING:
+    from steadyrank.model.model import Model
+
+_NAMES_SHOWN = 12
+_KINDS = {"table": "table (a unit for each column)", "ratings": "ratings (one scale, offsets both ways)"}
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Prints as text; `to_dict` gives the same facts."""
+
+    method: str
+    kind: str
+    shape: tuple[int, int]
+    observations: int
+    rank: int
+    explained_variance: float
+    held_out_error: float | None
+    baseline_error: float | None
+    outliers: int
+    false_alarm: float
+    bounds: tuple[float | None, float | None]
+    modelled: list[Any] | None  # None unless the data is a wide frame
+    left_out: dict[str, str]
+    logged: list[Any]
+    signed: list[Any]  # columns whose estimates keep the sign of their observations
+    empty_columns: list[Any]
+    search: Search | None
+    # The level and the words of a quick `theory.trust`; None after `fold_in` or on a cluster.
+    trust: str | None
+    verdict: str | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        lines = [
+            textwrap.fill(text, 100, initial_indent=f"{title:<16}", subsequent_indent=" " * 16)
+            for title, text in self._facts().items()
+            if text
+        ]
+        return "\n".join(lines)
+
+    def _facts(self) -> dict[str, str]:
+        height, width = self.shape
+        low, high = self.bounds
+        share = self.observations / (height * width)
+        return {
+            "Data": f"{height:,} rows x {width:,} columns, {self.observations:,} observations "
+            f"({100 * share:.3g}% of the cells)",
+            "Read as": _KINDS[self.kind],
+            "Modelled": _listed(self.modelled or []),
+            "Left out": _listed([f"{name} ({reason})" for name, reason in self.left_out.items()]),
+            "Never observed": _listed(self.empty_columns),
+            "Log scale": "every column" if len(self.logged) == width else _listed(self.logged),
+            "Sign kept": "every column" if len(self.signed) == width else _listed(self.signed),
+            "Bounds": " and ".join(
+                f"{words} {end:g}" for words, end in (("at least", low), ("at most", high)) if end is not None
+            ),
+            "Method": self._method(),
+            "Rank": f"{self.rank}, which explains {self.explained_variance:.0%} of the variance",
+            "Held-out error": self._errors(),
+            "Outliers": f"{self.outliers:,} cells; at a false-alarm rate of {self.false_alarm:g}, "
+            f"clean data would give about {self.false_alarm * self.observations:,.1f}",
+            "Trust": self.verdict or "",
+        }
+
+    def _method(self) -> str:
+        if (search := self.search) is None:
+            return "auto (empirical Bayes; no optimality certificate)"
+        loss = search.loss + ("" if search.kappa is None else f" with kappa {search.kappa:.3g}")
+        state = "certified" if search.converged else "not converged"
+        return f"convex ({loss}, penalty {search.penalty:.3g}); duality gap {search.gap:.1e}, {state}"
+
+    def _errors(self) -> str:
+        if self.held_out_error is None or self.baseline_error is None:
+            return "not measured"
+        unit = "column scales" if self.kind == "table" else "log units" if self.logged else "the data's units"
+        return (
+            f"{self.held_out_error:.3g}, against {self.baseline_error:.3g} for the column centres alone "
+            f"(root mean square in {unit}, without gross outliers)"
+        )
+
+
+def summarise(model: "Model") -> Summary:
+    from steadyrank.theory import trust
+
+    layout, name = model.table.layout, model.table.cols.name
+    trusted = None if model.fitted_rows or model.row_facts else trust(model, quick=True)
+    return Summary(
+        method=model.method,
+        kind=model.kind,
+        shape=model.shape,
+        observations=int(model.row_counts.sum()),
+        rank=model.rank,
+        explained_variance=float(model.explained_variance_ratio.sum()),
+        held_out_error=_finite(model.estimate.held_out_error),
+        baseline_error=_finite(model.estimate.baseline_error),
+        outliers=len(model.review().flagged.places),
+        false_alarm=FALSE_ALARM,
+        bounds=(_finite(model.scale.low), _finite(model.scale.high)),
+        modelled=model.columns.tolist() if layout.backend and not layout.long else None,
+        left_out={str(column): reason for column, reason in layout.left_out.items()},
+        logged=[name(col) for col in np.flatnonzero(model.scale.logged)],
+        signed=[name(col) for col in np.flatnonzero(model.scale.signs)],
+        empty_columns=[name(col) for col in np.flatnonzero(~model.known_cols)],
+        search=model.search,
+        trust=trusted.level if trusted else None,
+        verdict=trusted.verdict if trusted else None,
+    )
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def _listed(names: list[Any]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(map(str, names[:_NAMES_SHOWN])) + more
