@@ -17,7 +17,7 @@ from steadyrank.core.errors import InputError
 
 if TYPE_CHECKING:
     from steadyrank.files import Source
-    from steadyrank.files.parquet import Columns, Ids, Piece, Triples
+    from steadyrank.files.parquet import Ids, LineRange, TripleColumns, Triples
     from steadyrank.tables import Table
 
 LARGE_FILE = 1 << 24
@@ -115,7 +115,7 @@ def _on_workers(client: Any, triples: "Triples") -> "Table":
     return triples.labelled(frame, ids.result())
 
 
-def _coded(columns: "Columns", piece: "Piece", ids: "Ids") -> Any:
+def _coded(columns: "TripleColumns", piece: "LineRange", ids: "Ids") -> Any:
     import pandas as pd
 
     return pd.DataFrame(dict(zip(("row", "col", "value"), columns.coded(piece, ids), strict=True)))

@@ -17,7 +17,7 @@ from steadyrank.model.blocks import observed_counts
 from steadyrank.model.components import Subspace
 from steadyrank.model.model import Model
 from steadyrank.model.scale import Scale
-from steadyrank.tables.table import read_table
+from steadyrank.tables import read_table
 
 EXACT = ("pcp", "stable_pcp", "sqrt_pcp", "outlier_pursuit")
 _DOF = 4.0

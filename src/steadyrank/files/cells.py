@@ -6,8 +6,8 @@ import warnings
 import polars as pl
 import polars.selectors as cs
 
-from steadyrank.core.errors import InputError
-from steadyrank.files.grid import Grid, Hints, column_names, positions
+from steadyrank.core.errors import DataWarning, InputError
+from steadyrank.files.grid import Grid, ReadOptions, column_names, positions
 from steadyrank.files.long import ROLES, long_columns
 from steadyrank.files.numbers import Column, parse_numbers
 from steadyrank.files.plain import plain_numbers
@@ -18,18 +18,18 @@ _EXPONENT_ID = r"^[0-9]\.[0-9]{15,}e\+[0-9]+$"  # as NumPy's savetxt writes ever
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum)\b")
 
 
-def typed_frame(grid: Grid, hints: Hints) -> tuple[pl.DataFrame, list[str] | None]:
+def typed_frame(grid: Grid, options: ReadOptions) -> tuple[pl.DataFrame, list[str] | None]:
     """The table, and the names of its row, column and value columns if it is long."""
     frame, lines = _without_blanks(grid)
-    long = long_columns(frame, hints)
+    long = long_columns(frame, options)
     if long and grid.names is None:
         frame, long = frame.rename(dict(zip(long, ROLES, strict=False))), ROLES[: len(long)]
-    required = set(long[2:] if long else hints.columns)
-    as_text = set(frame.columns) - required if long or required else set(hints.labels)
+    required = set(long[2:] if long else options.columns)
+    as_text = set(frame.columns) - required if long or required else set(options.labels)
     candidates = [name for name, dtype in frame.schema.items() if dtype == pl.String and name not in as_text]
-    frame, unread, marks = plain_numbers(frame, candidates, hints)
+    frame, unread, marks = plain_numbers(frame, candidates, options)
     columns = [Column(frame[name], lines, required=name in required) for name in unread]
-    frame = frame.with_columns(parse_numbers(columns, hints, marks, grid.usual_mark))
+    frame = frame.with_columns(parse_numbers(columns, options, marks, grid.usual_mark))
     frame = frame.with_columns(_ids(frame[name], lines) for name in (long or [])[:2])
     _refuse_infinity(frame, lines)
     text = cs.string().as_expr()
@@ -51,12 +51,16 @@ def _without_blanks(grid: Grid) -> tuple[pl.DataFrame, pl.Series]:
     if min(nulls) == cells.height:
         raise InputError("the file has a header and no data")
     if grid.names is None and len(kept) <= kept[-1] - kept[0]:
-        warnings.warn("empty columns inside the table are left out; write NaN to keep one", stacklevel=5)
+        warnings.warn(
+            "empty columns inside the table are left out; write NaN to keep one", DataWarning, stacklevel=5
+        )
     if min(nulls) == 0:
         return cells, grid.lines
     filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     if grid.names is None and not filled.head(int(filled.sum())).all():
-        warnings.warn("empty rows inside the table are left out; write NaN to keep one", stacklevel=5)
+        warnings.warn(
+            "empty rows inside the table are left out; write NaN to keep one", DataWarning, stacklevel=5
+        )
     return cells.filter(filled), grid.lines.filter(filled)
 
 
@@ -88,7 +92,7 @@ def _without_footer(frame: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:
     """Leave out a last row that is a note below a blank line, or says that it is the total and is."""
     first, *others = last = frame.row(-1)
     if isinstance(first, str) and set(others) == {None} and frame.height > 1 and lines[-1] > lines[-2] + 1:
-        warnings.warn(f"line {lines[-1]} holds a note, and is left out", stacklevel=5)
+        warnings.warn(f"line {lines[-1]} holds a note, and is left out", DataWarning, stacklevel=5)
         return _without_footer(frame.head(-1), lines.head(-1))
     if not any(isinstance(cell, str) and _TOTAL.match(cell) for cell in last):
         return frame
@@ -97,5 +101,5 @@ def _without_footer(frame: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:
     verdicts = [column[0] for column in agree if column[0] is not None]
     if 2 * sum(verdicts) <= len(verdicts):
         return frame
-    warnings.warn(f"line {lines[-1]} holds the totals, and is left out", stacklevel=5)
+    warnings.warn(f"line {lines[-1]} holds the totals, and is left out", DataWarning, stacklevel=5)
     return frame.head(-1)

@@ -9,6 +9,7 @@ import polars as pl
 import polars.selectors as cs
 from numpy.typing import NDArray
 
+from steadyrank.core.errors import DataWarning, option
 from steadyrank.files.source import Source
 
 _CODE = re.compile(r"-[19]|-[1-9]00+|-?99+(\.9+)?|-?(777|888)[78]*|-32768|-?32767|65535")
@@ -38,7 +39,8 @@ def point_out_codes(source: Source) -> None:
     for code, name in found.items():
         warnings.warn(
             f"{code:g} lies far from the other values of column {name!r} and looks like a code; "
-            f"pass missing={code:g} if it marks a gap",
+            f"pass {option('missing', int(code) if code.is_integer() else code)} if it marks a gap",
+            DataWarning,
             stacklevel=3,
         )
 

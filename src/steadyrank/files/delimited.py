@@ -11,7 +11,7 @@ from itertools import islice, zip_longest
 import polars as pl
 
 from steadyrank.core.errors import InputError
-from steadyrank.files.grid import Grid, Hints
+from steadyrank.files.grid import Grid, ReadOptions
 from steadyrank.files.heading import SAMPLE_ROWS, find_heading
 from steadyrank.files.spelling import PLAIN_DECIMAL, is_blank, is_number
 
@@ -22,7 +22,7 @@ _SAMPLE_CELLS = 500_000
 Record = tuple[int, int, list[str]]  # the first line, the last line and the cells
 
 
-def read_delimited(text: bytes, hints: Hints) -> Grid:
+def read_delimited(text: bytes, options: ReadOptions) -> Grid:
     """`text` is UTF-8, and its lines end in LF."""
     if text.startswith((b"sep=", b'"sep=')):  # Excel's hint; the line stays, so that lines keep their numbers
         text = text[text.find(b"\n") :]
@@ -35,7 +35,7 @@ def read_delimited(text: bytes, hints: Hints) -> Grid:
         SAMPLE_ROWS, 10 + _SAMPLE_CELLS * (text.count(b"\n") + 1) // (text.count(separator.encode()) + 1)
     )
     sample = list(islice(_records(text, separator), rows))
-    names, start = find_heading([cells for *_, cells in sample], hints)
+    names, start = find_heading([cells for *_, cells in sample], options)
     below = [record for record in sample[start:] if not all(map(is_blank, record[2]))]
     if not below:
         raise InputError("the file has a header and no data")
@@ -52,12 +52,12 @@ def read_delimited(text: bytes, hints: Hints) -> Grid:
     body = text[offset:].rstrip(b"\n")
     height = body.count(b"\n") + 1
     lines = pl.int_range(first_line, first_line + height, eager=True)
-    decimals, cells = _decimal_columns(data, names, hints), pl.DataFrame()
+    decimals, cells = _decimal_columns(data, names, options), pl.DataFrame()
     if body.count(separator.encode()) == height * (width - 1):
-        cells = _parse(body, separator, width, decimals, hints.gaps, ragged=False)
+        cells = _parse(body, separator, width, decimals, options.gaps, ragged=False)
     if cells.height != height:
         lines = _checked_lines(body, separator, first_line, used, width)
-        cells = _parse(body, separator, width, decimals, hints.gaps, ragged=True)
+        cells = _parse(body, separator, width, decimals, options.gaps, ragged=True)
     if cells.height != len(lines):
         raise InputError('a quotation mark is out of place: quote the whole cell, and write " in it as ""')
     bare = body.isascii() and not any(mark in body for mark in b' \t,;"' if chr(mark) != separator)
@@ -132,14 +132,14 @@ def _checked_lines(body: bytes, separator: str, first_line: int, used: int, widt
     return pl.Series(lines)
 
 
-def _decimal_columns(data: list[list[str]], names: list[str] | None, hints: Hints) -> set[int]:
+def _decimal_columns(data: list[list[str]], names: list[str] | None, options: ReadOptions) -> set[int]:
     """Columns that plainly hold decimals. Parsing them at once saves holding them as text."""
-    if hints.long or hints.decimal == "," or (names is None and (hints.labels or hints.columns)):
+    if options.long or options.decimal == "," or (names is None and (options.labels or options.columns)):
         return set()
     labels = {
         place
         for place, name in enumerate(names or [])
-        if name in hints.labels or (hints.columns and name not in hints.columns)
+        if name in options.labels or (options.columns and name not in options.columns)
     }
     columns, is_decimal = enumerate(zip_longest(*data[:20], fillvalue="")), re.compile(PLAIN_DECIMAL).match
     return {place for place, cells in columns if any(map(is_decimal, cells))} - labels

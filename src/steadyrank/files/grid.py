@@ -11,7 +11,7 @@ from steadyrank.tables.table import as_list
 
 
 @dataclass(frozen=True)
-class Hints:
+class ReadOptions:
     """What the caller knows about a file; see `read`."""
 
     long: bool | None
@@ -30,7 +30,7 @@ class Hints:
         columns: Any = (),
         header: bool | None = None,
         decimal: str | None = None,
-    ) -> "Hints":
+    ) -> "ReadOptions":
         """From the arguments of `read`, where one value or None may stand for a list."""
         words = [str(code).strip() for code in as_list(missing)]
         return cls(long, words, as_list(labels), as_list(columns), header, decimal)

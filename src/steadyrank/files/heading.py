@@ -4,8 +4,8 @@ import warnings
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from steadyrank.core.errors import InputError
-from steadyrank.files.grid import Hints
+from steadyrank.core.errors import DataWarning, InputError, option
+from steadyrank.files.grid import ReadOptions
 from steadyrank.files.spelling import is_blank, is_number
 
 SAMPLE_ROWS = 200
@@ -38,9 +38,9 @@ class _Row(NamedTuple):
         return sum(self.kinds[column] == kind for column in columns)
 
 
-def find_heading(grid: list[list[str]], hints: Hints) -> Heading:
+def find_heading(grid: list[list[str]], options: ReadOptions) -> Heading:
     """Judge by the first rows of a file."""
-    gaps, header = set(hints.gaps), hints.header
+    gaps, header = set(options.gaps), options.header
     rows = [_row(place, cells, gaps) for place, cells in enumerate(grid) if not all(map(is_blank, cells))]
     if not rows:
         raise InputError("the file is empty")
@@ -64,9 +64,11 @@ def find_heading(grid: list[list[str]], hints: Hints) -> Heading:
         )
     elif header is None:
         header = bool(wordy) or _has_corner(rows)
-        if not (header or hints.long) and (header := _numbers_are_names(rows, numeric)):
+        if not (header or options.long) and (header := _numbers_are_names(rows, numeric)):
             message = f"the numbers on line {first.place + 1} are read as column names"
-            warnings.warn(f"{message}; pass header=False if they are data", stacklevel=2)
+            warnings.warn(
+                f"{message}; pass {option('header', False)} if they are data", DataWarning, stacklevel=2
+            )
     if not header:
         return Heading(None, rows[0].place)
     return Heading([cell.strip() for cell in grid[first.place]], first.place + 1)

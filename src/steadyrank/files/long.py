@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from steadyrank.core.errors import InputError
-from steadyrank.files.grid import Hints, positions
+from steadyrank.files.grid import ReadOptions, positions
 
 ROLES = ["row", "col", "value"]
 _ROLE_NAMES = (
@@ -17,19 +17,19 @@ _MOVIELENS_HEADER = {"userid", "movieid", "rating"}
 MOVIELENS_NAME = re.compile(r"(?i)(u\.data|u[1-5ab]\.(base|test)|ratings\.dat)(\.gz)?")
 
 
-def long_columns(frame: pl.DataFrame, hints: Hints) -> list[str] | None:
+def long_columns(frame: pl.DataFrame, options: ReadOptions) -> list[str] | None:
     """The row, column and value columns, if the table is said to be long or is plainly MovieLens.
 
     Unless the caller names them, they are the first three, past any row counter that pandas wrote, or those
     whose names say so. A table of pairs has no value column.
     """
     names = frame.columns
-    if unknown := [name for name in (*hints.labels, *hints.columns) if name not in names]:
+    if unknown := [name for name in (*options.labels, *options.columns) if name not in names]:
         raise InputError(f"there is no column {unknown[0]!r}; the file has {', '.join(names[:12])}")
-    if not (_is_movielens(frame) if hints.long is None else hints.long):
+    if not (_is_movielens(frame) if options.long is None else options.long):
         return None
-    if hints.columns:
-        return list(hints.columns)
+    if options.columns:
+        return list(options.columns)
     if len(names) > 2 and not names[0]:
         names = names[1:]
     by_name = [next(filter(role.fullmatch, names), None) for role in _ROLE_NAMES]

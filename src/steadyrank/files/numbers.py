@@ -1,18 +1,16 @@
 """Columns of text that may be numbers: decimal commas, thousands marks, and stray words."""
 
-import re
 import warnings
 from dataclasses import dataclass
 
 import polars as pl
 
-from steadyrank.core.errors import InputError
-from steadyrank.files.grid import Hints
+from steadyrank.core.errors import DataWarning, InputError, option
+from steadyrank.files.grid import ReadOptions
 from steadyrank.files.spelling import MINUS, NUMBER_WITH, is_number
+from steadyrank.tables.ids import ID_SPELLING, named_as_id
 
 _GLANCE = 200
-_ID_NAME = re.compile(r"(?i:(\b|_)id)$|[a-z]I[Dd]$")
-_CODE = r"^(0[0-9]+|[0-9]{16,})$"  # padded, or too long for a float to hold
 _INFINITY = r"(?i)^[+-]?inf(inity)?$"
 _WITH_UNIT = r"^[$€£] ?-?[0-9][0-9.,]*$|^-?[0-9][0-9.,]*( ?[%€°]| [a-zµ])\S{0,7}$"
 
@@ -39,14 +37,14 @@ class _Reading:
 
 
 def parse_numbers(
-    columns: list[Column], hints: Hints, marks_met: set[str], usual_mark: str | None
+    columns: list[Column], options: ReadOptions, marks_met: set[str], usual_mark: str | None
 ) -> list[pl.Series]:
     """Floats for those of the columns that hold numbers. Columns of text are left out of the result."""
-    readings = [reading for column in columns if (reading := _as_numbers(column, hints.gaps))]
+    readings = [reading for column in columns if (reading := _as_numbers(column, options.gaps))]
     shown = {mark for mark in ".," for reading in readings if reading.only_with(mark)}
     shown |= marks_met
     in_file = next(iter(shown)) if len(shown) == 1 else None
-    return [_floats(reading, hints.decimal or _mark(reading, in_file, usual_mark)) for reading in readings]
+    return [_floats(reading, options.decimal or _mark(reading, in_file, usual_mark)) for reading in readings]
 
 
 def _as_numbers(column: Column, gaps: list[str]) -> _Reading | None:
@@ -67,10 +65,10 @@ def _as_numbers(column: Column, gaps: list[str]) -> _Reading | None:
     is_word = ~(fits["."] | fits[","])
     words, numbers = text.filter(is_word), text.filter(~is_word)
     if not column.required:
-        if numbers.str.contains(_CODE).any() and numbers.str.contains(r"^[0-9]+$").all():
+        if numbers.str.contains(ID_SPELLING).any() and numbers.str.contains(r"^[0-9]+$").all():
             return None
         few_words = len(numbers) >= len(words) or numbers.n_unique() > 3 * words.n_unique()
-        if len(words) and (not few_words or _ID_NAME.search(cells.name)):
+        if len(words) and (not few_words or named_as_id(cells.name)):
             _point_out_units(glance)
             return None
     if len(words):
@@ -79,19 +77,20 @@ def _as_numbers(column: Column, gaps: list[str]) -> _Reading | None:
 
 
 def _advice(column: Column, is_word: pl.Series, word: str) -> str:
+    as_gap = option("missing", word)
     if is_word.sum() == 1 and is_word[0] and column.cells.name.isdigit():
-        return f"pass header=True if the line names the columns, or missing={word!r} if that marks a gap"
+        return f"pass {option('header', True)} if the line names the columns, or {as_gap} if that marks a gap"
     if is_word.sum() == 1 and is_word[0]:
-        return f"delete the line if it holds units, or pass missing={word!r} if that marks a gap"
+        return f"delete the line if it holds units, or pass {as_gap} if that marks a gap"
     if column.required:
-        return f"correct it, or pass missing={word!r} if it marks a gap"
-    return f"correct it, pass missing={word!r} if it marks a gap, or labels={column.cells.name!r} for text"
+        return f"correct it, or pass {as_gap} if it marks a gap"
+    return f"correct it, pass {as_gap} if it marks a gap, or {option('labels', column.cells.name)} for text"
 
 
 def _point_out_units(cells: pl.Series) -> None:
     if len(cells) and cells.str.contains(_WITH_UNIT).all():
         message = f"column {cells.name!r} stays text because its numbers carry a unit, as in {cells[0]!r}"
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def _mark(reading: _Reading, in_file: str | None, usual_mark: str | None) -> str:
@@ -106,7 +105,8 @@ def _mark(reading: _Reading, in_file: str | None, usual_mark: str | None) -> str
         return "."
     if usual_mark and not has_point.any():
         return usual_mark
-    raise reading.column.refusal(has_comma | has_point, "reads two ways; pass decimal='.' or decimal=','")
+    advice = f"pass {option('decimal', '.')} or {option('decimal', ',')}"
+    raise reading.column.refusal(has_comma | has_point, f"reads two ways; {advice}")
 
 
 def _floats(reading: _Reading, mark: str) -> pl.Series:

@@ -14,7 +14,7 @@ from steadyrank.core.errors import InputError
 from steadyrank.core.memory import require_memory
 from steadyrank.core.observations import Observations, infinite_cell
 from steadyrank.files.codes import point_out_codes
-from steadyrank.files.grid import Hints
+from steadyrank.files.grid import ReadOptions
 from steadyrank.files.long import long_columns
 from steadyrank.files.reader import PARQUET_SUFFIXES
 from steadyrank.files.source import Source
@@ -27,21 +27,21 @@ Ids = tuple[pl.Series, pl.Series]
 """The distinct ids of the rows and of the columns, sorted."""
 
 
-class Piece(NamedTuple):
+class LineRange(NamedTuple):
     file: Path
     start: int
     lines: int
 
 
 @dataclass(frozen=True)
-class Columns:
+class TripleColumns:
     """The names of the row, column and value columns, and the numbers that mark a gap."""
 
     names: list[str]
     dtype: type
     missing: list[float]
 
-    def ids(self, piece: Piece) -> Ids:
+    def ids(self, piece: LineRange) -> Ids:
         rows, cols = _read(piece, self.names[:2])
         for column in (rows, cols):
             if (gaps := (column.fill_nan(None) if column.dtype.is_float() else column).is_null()).any():
@@ -49,7 +49,7 @@ class Columns:
                 raise InputError(f"{piece.file.name}: column {column.name!r} has no id in row {line}")
         return rows.unique().sort(), cols.unique().sort()
 
-    def coded(self, piece: Piece, ids: Ids) -> list[NDArray]:
+    def coded(self, piece: LineRange, ids: Ids) -> list[NDArray]:
         """The positions of the piece's ids among `ids`, and its values."""
         *sides, column = _read(piece, self.names)
         if not column.dtype.is_numeric() and column.dtype != pl.Boolean:
@@ -69,8 +69,8 @@ class Columns:
 
 @dataclass(frozen=True)
 class Triples:
-    pieces: list[Piece]
-    columns: Columns
+    pieces: list[LineRange]
+    columns: TripleColumns
     head: Source
     """The first lines alone."""
 
@@ -100,24 +100,24 @@ def open_triples(
     files = _files(Path(path).absolute())
     if not files:
         return None
-    hints = Hints.of(long, missing, columns=columns)
+    options = ReadOptions.of(long, missing, columns=columns)
     try:
         lengths = {file: _scan(file).select(pl.len()).collect().item() for file in files}
         head = _scan(max(files, key=lengths.__getitem__)).head(_HEAD_LINES).collect()
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{Path(path).name}: not Parquet, or damaged ({error})") from None
-    names = long_columns(head, hints)
+    names = long_columns(head, options)
     if not names or len(set(names)) != 3 or head.is_empty():
         return None
     single = all(_scan(file).collect_schema().get(names[2]) == pl.Float32 for file in files)
     pieces = [
-        Piece(file, start, min(PIECE_LINES, length - start))
+        LineRange(file, start, min(PIECE_LINES, length - start))
         for file, length in lengths.items()
         for start in range(0, length, PIECE_LINES)
     ]
-    source = Source(head, {"long": names, "missing": hints.codes}, has_header=True)
+    source = Source(head, {"long": names, "missing": options.codes}, has_header=True)
     point_out_codes(source)
-    return Triples(pieces, Columns(names, np.float32 if single else np.float64, hints.codes), source)
+    return Triples(pieces, TripleColumns(names, np.float32 if single else np.float64, options.codes), source)
 
 
 def merged(parts: Iterable[Ids]) -> Ids:
@@ -143,7 +143,7 @@ def _scan(file: Path) -> pl.LazyFrame:
     return pl.scan_parquet(file, glob=False, hive_partitioning=False)
 
 
-def _read(piece: Piece, names: list[str]) -> list[pl.Series]:
+def _read(piece: LineRange, names: list[str]) -> list[pl.Series]:
     try:
         frame = _scan(piece.file).select(names).slice(piece.start, piece.lines).collect()
     except pl.exceptions.PolarsError as error:

@@ -4,21 +4,21 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from steadyrank.files.grid import Hints
+from steadyrank.files.grid import ReadOptions
 from steadyrank.files.spelling import PLAIN_DECIMAL
 
 _CELLS_AT_ONCE = 1 << 20
 
 
 def plain_numbers(
-    frame: pl.DataFrame, names: list[str], hints: Hints
+    frame: pl.DataFrame, names: list[str], options: ReadOptions
 ) -> tuple[pl.DataFrame, list[str], set[str]]:
     """Convert those of the named columns that hold only gaps and plain numbers.
 
     Returns the frame, the names of the other columns, and the decimal marks that were met.
     """
     marks = {"."} if pl.Float64 in frame.dtypes else set()
-    for mark in (None, *(hints.decimal or ".,")):
+    for mark in (None, *(options.decimal or ".,")):
         if not names:
             break
         # One long column, as a test for each of 20,000 short ones is slow.
@@ -26,7 +26,9 @@ def plain_numbers(
         done = [
             column
             for start in range(0, len(names), group)
-            for column in _converted([frame[name] for name in names[start : start + group]], mark, hints.gaps)
+            for column in _converted(
+                [frame[name] for name in names[start : start + group]], mark, options.gaps
+            )
         ]
         frame, converted = frame.with_columns(done), {column.name for column in done}
         names = [name for name in names if name not in converted]

@@ -14,12 +14,12 @@ import polars as pl
 import polars.selectors as cs
 import scipy.sparse
 
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import InputError, option
 from steadyrank.core.matrices import as_matrix
 from steadyrank.files.cells import typed_frame
 from steadyrank.files.codes import point_out_codes
 from steadyrank.files.delimited import read_delimited
-from steadyrank.files.grid import Grid, Hints
+from steadyrank.files.grid import Grid, ReadOptions
 from steadyrank.files.long import MOVIELENS_NAME, ROLES, long_columns
 from steadyrank.files.source import Source
 
@@ -56,37 +56,37 @@ def read(
     if long is None and MOVIELENS_NAME.fullmatch(path.name):
         long = True
     try:
-        source = _read(path, Hints.of(long, missing, labels, columns, header, decimal), part, encoding)
+        source = _read(path, ReadOptions.of(long, missing, labels, columns, header, decimal), part, encoding)
     except ValueError as error:
         raise InputError(f"{path.name}: {error}") from None
     point_out_codes(source)
     return source
 
 
-def _read(path: Path, hints: Hints, part: str | None, encoding: str | None) -> Source:
+def _read(path: Path, options: ReadOptions, part: str | None, encoding: str | None) -> Source:
     suffix = path.suffix.lower()
     if suffix in _NOT_READ:
         raise InputError(f"{suffix} files are not read; save the table as CSV, Parquet or a workbook")
     if suffix in _WORKBOOKS:
         from steadyrank.files.workbook import read_workbook
 
-        return _from_grid(read_workbook(path, part, hints), hints)
+        return _from_grid(read_workbook(path, part, options), options)
     if suffix in PARQUET_SUFFIXES:
-        return _from_parquet(path, hints)
+        return _from_parquet(path, options)
     if suffix in (".npy", ".npz"):
         from steadyrank.files.arrays import read_numpy
 
-        return _from_array(read_numpy(path, part), hints, first_index=0)
+        return _from_array(read_numpy(path, part), options, first_index=0)
     if suffix == ".mat":
         from steadyrank.files.arrays import read_mat
 
-        return _from_array(read_mat(path, part), hints, first_index=1)
+        return _from_array(read_mat(path, part), options, first_index=1)
     text = _text(path, encoding)
     if text[:14].lower() == b"%%matrixmarket":
         from steadyrank.files.arrays import read_matrix_market
 
-        return _from_array(read_matrix_market(text), hints, first_index=1)
-    return _from_grid(read_delimited(text, hints), hints)
+        return _from_array(read_matrix_market(text), options, first_index=1)
+    return _from_grid(read_delimited(text, options), options)
 
 
 def _text(path: Path, encoding: str | None) -> bytes:
@@ -103,49 +103,49 @@ def _text(path: Path, encoding: str | None) -> bytes:
         line = len(raw[: error.start + 1].splitlines())
         raise InputError(
             f"line {line} is not {error.encoding} text; if this is a CSV file, save it as UTF-8 or name "
-            "its encoding, such as encoding='cp1252' for Excel on Western Windows"
+            f"its encoding, such as {option('encoding', 'cp1252')} for Excel on Western Windows"
         ) from None
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
-def _from_grid(grid: Grid, hints: Hints) -> Source:
-    frame, long = typed_frame(grid, hints)
+def _from_grid(grid: Grid, options: ReadOptions) -> Source:
+    frame, long = typed_frame(grid, options)
     # Codes such as 007 and 120 were kept as text on purpose, and must not pass for misread numbers.
-    text = () if long else frame.select(cs.string() - cs.by_name(hints.labels))
+    text = () if long else frame.select(cs.string() - cs.by_name(options.labels))
     codes = [
         column.name for column in text if column.cast(pl.Float64, strict=False).count() > column.count() / 2
     ]
-    hints = replace(hints, labels=[*hints.labels, *codes])
-    return Source(frame, _arguments(hints, long), has_header=grid.names is not None)
+    options = replace(options, labels=[*options.labels, *codes])
+    return Source(frame, _arguments(options, long), has_header=grid.names is not None)
 
 
-def _from_parquet(path: Path, hints: Hints) -> Source:
+def _from_parquet(path: Path, options: ReadOptions) -> Source:
     with path.open("rb") as file:
         try:
             frame = pl.read_parquet(file)
         except pl.exceptions.PolarsError as error:
             raise InputError(f"not a Parquet file, or a damaged one ({error})") from None
-    return Source(frame, _arguments(hints, long_columns(frame, hints)), has_header=True)
+    return Source(frame, _arguments(options, long_columns(frame, options)), has_header=True)
 
 
-def _from_array(array: Any, hints: Hints, first_index: int) -> Source:
+def _from_array(array: Any, options: ReadOptions, first_index: int) -> Source:
     if array.ndim != 2:
         raise InputError(f"the array has {array.ndim} dimensions, and a matrix has 2")
-    if hints.labels or hints.columns:
+    if options.labels or options.columns:
         raise InputError("an array's columns have no names to choose by")
     if scipy.sparse.issparse(array):
-        return Source(as_matrix(array), {"missing": hints.codes}, first_index=first_index)
+        return Source(as_matrix(array), {"missing": options.codes}, first_index=first_index)
     if array.dtype.kind not in "biuf":
         raise InputError(f"the array must hold real numbers, not {array.dtype}")
-    if not hints.long:
-        return Source(array.astype(array.dtype.newbyteorder("="), copy=False), {"missing": hints.codes})
+    if not options.long:
+        return Source(array.astype(array.dtype.newbyteorder("="), copy=False), {"missing": options.codes})
     ids = array[:, :2]
     if array.shape[1] < 2 or (ids != np.floor(ids)).any():
         raise InputError("the first two columns of a long array must be whole numbers")
     frame = pl.from_numpy(array[:, :3], ROLES[: array.shape[1]], orient="row")
-    return Source(frame.cast({cs.by_name("row", "col"): pl.Int64}), _arguments(hints, frame.columns))
+    return Source(frame.cast({cs.by_name("row", "col"): pl.Int64}), _arguments(options, frame.columns))
 
 
-def _arguments(hints: Hints, long: list[str] | None) -> dict[str, Any]:
-    chosen = {"columns": hints.columns} if hints.columns and not long else {}
-    return {"long": long or hints.long, "labels": hints.labels, "missing": hints.codes} | chosen
+def _arguments(options: ReadOptions, long: list[str] | None) -> dict[str, Any]:
+    chosen = {"columns": options.columns} if options.columns and not long else {}
+    return {"long": long or options.long, "labels": options.labels, "missing": options.codes} | chosen

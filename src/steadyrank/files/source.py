@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 from numpy.typing import NDArray
 
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import InputError, option
 from steadyrank.core.observations import Observations
 from steadyrank.files.grid import positions
 from steadyrank.tables import Labels, Table, read_table
@@ -56,4 +56,4 @@ def choose_part(asked: str | None, names: Sequence[str], tables: Sequence[str], 
         return asked
     problem = f"there is no {kind} {asked!r}" if asked else f"{len(tables) or 'no'} {kind}s hold a table"
     listed = ", ".join(map(repr, names if asked else tables or names))
-    raise InputError(f"{problem}; choose from {listed} with part=")
+    raise InputError(f"{problem}; choose from {listed} with {option('part')}")

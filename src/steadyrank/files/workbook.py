@@ -7,13 +7,13 @@ import fastexcel
 import polars as pl
 
 from steadyrank.core.errors import InputError
-from steadyrank.files.grid import Grid, Hints
+from steadyrank.files.grid import Grid, ReadOptions
 from steadyrank.files.heading import SAMPLE_ROWS, find_heading
 from steadyrank.files.source import choose_part
 from steadyrank.files.spelling import is_number
 
 
-def read_workbook(path: Path, sheet: str | None, hints: Hints) -> Grid:
+def read_workbook(path: Path, sheet: str | None, options: ReadOptions) -> Grid:
     try:
         book = fastexcel.read_excel(path.read_bytes())
         names = book.sheet_names
@@ -22,7 +22,7 @@ def read_workbook(path: Path, sheet: str | None, hints: Hints) -> Grid:
     except fastexcel.FastExcelError as error:
         raise InputError(f"not a workbook, or a damaged one ({str(error).splitlines()[0]})") from None
     sample = [list(row) for row in cells.head(SAMPLE_ROWS).fill_null("").iter_rows()]
-    header, start = find_heading(sample, hints)
+    header, start = find_heading(sample, options)
     cells = cells.slice(start).select(_without_filler(pl.all()))
     return Grid(cells, header, pl.int_range(start + 1, start + 1 + cells.height, eager=True), ".")
 

@@ -22,7 +22,8 @@ from steadyrank.model.model import Model
 from steadyrank.model.preparation import prepare
 from steadyrank.model.review import spend_last_pass
 from steadyrank.model.scale import Bounds
-from steadyrank.tables.table import Table, as_list, read_table
+from steadyrank.tables.read import read_table
+from steadyrank.tables.table import Table, as_list
 
 
 def fit(

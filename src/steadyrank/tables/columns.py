@@ -9,12 +9,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.core.errors import InputError, InputTypeError
+from steadyrank.core.errors import InputError, InputTypeError, option
 from steadyrank.tables.frame import Frame
+from steadyrank.tables.ids import ID_SPELLING, named_as_counter, named_as_id
 
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|index)$|^id[\W_]|^(no|nr|row|key|unnamed: 0|__index_level_\d+__|)$)|[a-z]I[Dd]$"
-)
 _TIME_NAME = re.compile(
     r"(?i)(^|[\W_])(date|datetime|timestamp)$|^(year|yr|month|week|day|hour|minute|epoch)$"
 )
@@ -48,14 +46,15 @@ def require_numbers(frame: Frame, position: int) -> None:
 
 def refuse_stray_words(frame: Frame, position: int) -> None:
     """A column of numbers that a few words have turned into text is a mistake, not a label."""
-    if frame.dtypes[position] not in (nw.String, nw.Object) or _ID_NAME.search(str(frame.names[position])):
+    if frame.dtypes[position] not in (nw.String, nw.Object) or named_as_id(frame.names[position]):
         return
     column = frame.column(position)
     present = np.flatnonzero(~column.is_null().to_numpy())
     sample = column[present[:: len(present) // _SAMPLE + 1]].to_list()
     if not sample or np.mean([_reads_as_number(value) for value in sample]) < 0.75:
         return
-    start, advice = f"column {frame.names[position]!r} holds numbers", "make it numeric, or list it in labels"
+    name = frame.names[position]
+    start, advice = f"column {name!r} holds numbers", f"make it numeric, or pass {option('labels', name)}"
     for row, value in zip(present, column[present].to_list(), strict=True):
         if not _reads_as_number(value):
             raise InputError(f"{start}, but {value!r} in row {row}; {advice}")
@@ -101,13 +100,13 @@ def _not_numbers(frame: Frame, position: int) -> str | None:
 def _named_as_label(frame: Frame, position: int) -> str | None:
     """A name alone is not enough: `NO` may be a gas, and `T` a temperature."""
     name = str(frame.names[position]).strip()
-    as_id, as_time = _ID_NAME.search(name), _TIME_NAME.search(name)
+    as_id, as_time = named_as_id(name) or named_as_counter(name), _TIME_NAME.search(name)
     as_year, as_clock = _YEAR_NAME.search(name), _CLOCK_NAME.search(name)
     if not (as_id or as_time or as_year or as_clock):
         return None
     values = _present(frame, position)
     whole = len(values) > 0 and (values == np.floor(values)).all()
-    if as_id and whole and (re.search(r"(?i)id\b|id_", name) or len(np.unique(values)) == len(frame.body)):
+    if as_id and whole and (named_as_id(name) or len(np.unique(values)) == len(frame.body)):
         return "an id"
     if whole and (as_time or (as_year and values.min() >= 1500 and values.max() <= 2200)):
         return "a time"
@@ -131,7 +130,7 @@ def _present(frame: Frame, position: int) -> NDArray:
 
 
 def _reads_as_number(value: Any) -> bool:
-    if isinstance(value, str) and re.match(r"0\d|.*_", value):  # "007" and "309_1" are ids
+    if isinstance(value, str) and (re.match(ID_SPELLING, value) or "_" in value):  # float reads "309_1"
         return False
     try:
         float(value)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import DataWarning, InputError
 from steadyrank.core.matrices import Absent, Matrix, as_matrix
 from steadyrank.core.observations import Observations, as_real
 from steadyrank.tables.labels import UNSEEN, Labels
@@ -42,7 +42,7 @@ def _unlabelled(data: Any, absent: Absent) -> Matrix:
 
 def _from_frame(data: Any, like: Table, long: Any) -> Table:
     from steadyrank.tables.frame import Frame
-    from steadyrank.tables.read import read_long, read_wide
+    from steadyrank.tables.from_frame import read_long, read_wide
 
     frame = Frame.of(data)
     if not len(frame.body):
@@ -73,6 +73,7 @@ def _on_known_columns(table: Table, frame: Any, known: Labels) -> Table:
     warnings.warn(
         f"{len(cols) - len(lines):,} of {len(cols):,} new lines are not used: the model does not know "
         f"their column, such as {table.cols.name((positions == UNSEEN).argmax())!r}",
+        DataWarning,
         stacklevel=6,
     )
     return replace(table, matrix=matrix, cols=known, frame=frame, lines=lines)

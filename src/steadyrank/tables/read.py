@@ -1,107 +1,67 @@
-"""From a wide or a long frame to a labelled matrix."""
+"""Any accepted `data` as a labelled matrix."""
 
+import warnings
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import replace
 from typing import Any
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-import narwhals.stable.v2 as nw
-import numpy as np
-
-from steadyrank.core.errors import InputError
-from steadyrank.core.observations import Observations, infinite_cell
-from steadyrank.tables.columns import (
-    identifies_rows,
-    left_out_columns,
-    looks_long,
-    refuse_stray_words,
-    require_numbers,
-)
-from steadyrank.tables.frame import Frame
+from steadyrank.core.errors import DataWarning, InputError, InputTypeError, option
+from steadyrank.core.matrices import Absent, Matrix, as_matrix
 from steadyrank.tables.labels import Labels
-from steadyrank.tables.table import Layout, Table
+from steadyrank.tables.table import Table, as_list, blank_codes, is_frame, own_copy
 
 
-def read_wide(
-    frame: Frame, labels: list[Any], columns: list[int] | None, index: Any, check_long: bool
+def read_table(
+    data: Any,
+    *,
+    long: Sequence[Any] | bool | None = None,
+    labels: Any = (),
+    columns: Any = None,
+    index: Any = None,
+    missing: Any = (),
+    absent: Absent = "missing",
 ) -> Table:
-    told = {frame.position(name, "labels"): "listed in labels" for name in labels}
-    index_at = None if index is None else frame.position(index, "index")
-    if index_at is not None:
-        told[index_at] = "the index"
-    if columns is None:
-        reasons = left_out_columns(frame) | told
-        modelled = [position for position in frame.dtypes if position not in reasons]
-        for position in sorted(reasons.keys() - told.keys()):
-            refuse_stray_words(frame, position)
+    """Check and label `data`; the arguments are those of `fit`. Later changes to `data` do not reach it."""
+    if is_frame(data):
+        table = _read_frame(data, long, as_list(labels), None if columns is None else as_list(columns), index)
+    elif long or as_list(labels) or columns is not None or index is not None:
+        raise InputTypeError("long, labels, columns and index apply to frames; for triples pass Observations")
     else:
-        modelled = list(dict.fromkeys(columns))
-        for position in modelled:
-            if position in told:
-                raise InputError(f"column {frame.names[position]!r} is given both as a label and in columns")
-            require_numbers(frame, position)
-        reasons = dict.fromkeys(frame.dtypes.keys() - modelled, "not listed in columns") | told
-    left_out = {frame.names[position]: reasons[position] for position in sorted(reasons)}
-    if not modelled:
-        shown = ", ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:8])
-        raise InputError(f"data has no column of measurements ({shown}); name them with columns=")
-    if check_long and columns is None and looks_long(frame, modelled):
+        matrix = own_copy(as_matrix(data, absent))
+        table = Table(matrix, Labels(matrix.shape[0]), Labels(matrix.shape[1]))
+    blank_codes(table.values, as_list(missing))
+    if table.frame is None:
+        return replace(table, matrix=as_matrix(table.matrix)) if as_list(missing) else table
+    if absent == "zero" and table.layout.long:
         raise InputError(
-            f"the columns {', '.join(map(repr, frame.names[:3]))} look like row, column and value; "
-            "pass long=True if they are, or long=False to model the table as it stands"
+            f"{option('absent', 'zero')} applies to sparse matrices and Observations; pivot a long frame"
         )
-    rows = _row_labels(frame, index_at, sorted(reasons))
-    cols = Labels.of([frame.names[position] for position in modelled])
-    matrix = frame.numbers(modelled)
-    if (infinite := np.isinf(matrix)).any():
-        row, col = np.unravel_index(infinite.argmax(), matrix.shape)
-        raise infinite_cell(repr(rows.name(row)), repr(cols.name(col)))
-    kept = frame.without_doubles(modelled)
-    return Table(matrix, rows, cols, Layout(frame.backend, modelled, left_out, index=index), kept)
+    return replace(table, matrix=as_matrix(table.matrix, absent))
 
 
-def read_long(frame: Frame, long: Sequence[Any] | bool) -> Table:
-    names = frame.names[:3] if isinstance(long, bool) else [] if isinstance(long, str) else list(long)
-    if len(names) != 3 or len(set(names)) != 3:
-        raise InputError(f"long needs three columns, for row, column and value; it got {names or long!r}")
-    positions = [frame.position(name, "long") for name in names]
-    require_numbers(frame, positions[2])
-    for name, position in zip(names[:2], positions, strict=False):
-        column = frame.column(position)
-        gaps = column.is_null() | column.is_nan() if frame.dtypes[position].is_float() else column.is_null()
-        if gaps.any():
-            raise InputError(f"column {name!r} has no id in row {gaps.arg_true()[0]}")
-    (rows, row_codes), (cols, col_codes) = map(frame.encoded, positions[:2])
-    values = frame.numbers(positions[2:])[:, 0]
-    if np.isinf(values).any():
-        line = np.isinf(values).argmax()
-        raise infinite_cell(repr(rows.name(row_codes[line])), repr(cols.name(col_codes[line])))
-    others = [name for position, name in enumerate(frame.names) if position not in positions]
-    layout = Layout(
-        frame.backend, positions[2:], dict.fromkeys(others, "not row, column or value"), long=names
-    )
-    matrix = Observations(row_codes, col_codes, values, (len(rows), len(cols)))
-    return Table(matrix, rows, cols, layout, frame.without_doubles(positions[2:]))
+def numeric_matrix(data: Any, absent: Absent = "missing") -> Matrix:
+    """`as_matrix` for any accepted `data`. A frame gives its measurements, and a warning names the rest."""
+    if not is_frame(data):
+        return as_matrix(data, absent)
+    table = read_table(data, long=False, absent=absent)
+    if table.layout.left_out:
+        named = ", ".join(f"{name!r} ({reason})" for name, reason in table.layout.left_out.items())
+        warnings.warn(f"these columns are not part of the matrix: {named}", DataWarning, stacklevel=3)
+    return table.matrix
 
 
-def _row_labels(frame: Frame, index_at: int | None, left_out: list[int]) -> Labels:
-    """The column asked for, else pandas' index, else the first label column that tells the rows apart."""
-    if index_at is None and frame.axes is not None:
-        return _as_labels(frame.axes[0])
-    if index_at is None:
-        index_at = next((position for position in left_out if identifies_rows(frame, position)), None)
-    return Labels(len(frame.body)) if index_at is None else _as_labels(frame.column(index_at).to_native())
+def _read_frame(data: Any, long: Any, labels: list[Any], columns: list[Any] | None, index: Any) -> Table:
+    from steadyrank.tables.frame import Frame
+    from steadyrank.tables.from_frame import read_long, read_wide
 
-
-def _as_labels(native: Any) -> Labels:
-    """Times in a named zone stay an array: as objects, a million of them take seconds."""
-    dtype = native.dtype if hasattr(native, "dtype") else native.type
-    if zone := getattr(dtype, "time_zone", None) or getattr(dtype, "tz", None):
-        series = nw.from_native(
-            native.to_series() if hasattr(native, "to_series") else native, series_only=True
+    frame = Frame.of(data)
+    if not len(frame.body) or not frame.names:
+        raise InputError("data has no observed value")
+    if not long:
+        chosen = None if columns is None else [frame.position(name, "columns") for name in columns]
+        return read_wide(frame, labels, chosen, index, check_long=long is None)
+    if columns is not None or index is not None:
+        raise InputTypeError(
+            f"{option('columns')} and {option('index')} apply to wide tables, and this one is long"
         )
-        with suppress(ZoneInfoNotFoundError, ValueError):  # a fixed offset has no name
-            times = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
-            if (times == times.astype("datetime64[us]")).all():
-                return Labels(len(times), times, ZoneInfo(str(zone)).key)
-    return Labels.of(native)
+    return read_long(frame, long)

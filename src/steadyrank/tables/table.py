@@ -1,16 +1,15 @@
-"""Any accepted `data` as a matrix with labels, and the way back to the form it came in."""
+"""A matrix with labels, and the way back to the form that the data came in."""
 
-import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.core.errors import InputError, InputTypeError
-from steadyrank.core.matrices import Absent, Matrix, as_matrix
+from steadyrank.core.errors import InputTypeError
+from steadyrank.core.matrices import Matrix
 from steadyrank.core.observations import Observations
 from steadyrank.tables.labels import Labels
 
@@ -103,45 +102,6 @@ def is_frame(data: Any) -> bool:
     return hasattr(type(data), "columns")
 
 
-def read_table(
-    data: Any,
-    *,
-    long: Sequence[Any] | bool | None = None,
-    labels: Any = (),
-    columns: Any = None,
-    index: Any = None,
-    missing: Any = (),
-    absent: Absent = "missing",
-) -> Table:
-    """Check and label `data`; the arguments are those of `fit`. Later changes to `data` do not reach it."""
-    if is_frame(data):
-        table = _read_frame(data, long, as_list(labels), None if columns is None else as_list(columns), index)
-    elif long or as_list(labels) or columns is not None or index is not None:
-        raise InputTypeError("long, labels, columns and index apply to frames; for triples pass Observations")
-    else:
-        matrix = own_copy(as_matrix(data, absent))
-        table = Table(matrix, Labels(matrix.shape[0]), Labels(matrix.shape[1]))
-    blank_codes(table.values, as_list(missing))
-    if table.frame is None:
-        return replace(table, matrix=as_matrix(table.matrix)) if as_list(missing) else table
-    if absent == "zero" and table.layout.long:
-        raise InputError(
-            "absent='zero' applies to sparse matrices and Observations; pivot a long frame first"
-        )
-    return replace(table, matrix=as_matrix(table.matrix, absent))
-
-
-def numeric_matrix(data: Any, absent: Absent = "missing") -> Matrix:
-    """`as_matrix` for any accepted `data`. A frame gives its measurements, and a warning names the rest."""
-    if not is_frame(data):
-        return as_matrix(data, absent)
-    table = read_table(data, long=False, absent=absent)
-    if table.layout.left_out:
-        named = ", ".join(f"{name!r} ({reason})" for name, reason in table.layout.left_out.items())
-        warnings.warn(f"these columns are not part of the matrix: {named}", stacklevel=3)
-    return table.matrix
-
-
 def as_list(items: Any) -> list[Any]:
     """One item or several, as a list."""
     if items is None:
@@ -155,23 +115,6 @@ def blank_codes(values: NDArray[np.floating], codes: list[Any]) -> None:
             raise InputTypeError(f"missing must hold numbers, not {code!r}")
         with np.errstate(over="ignore"):  # a float32 column holds the code rounded
             values[(values == code) | (values == np.float32(code))] = np.nan
-
-
-def _read_frame(data: Any, long: Any, labels: list[Any], columns: list[Any] | None, index: Any) -> Table:
-    from steadyrank.tables.frame import Frame
-    from steadyrank.tables.read import read_long, read_wide
-
-    frame = Frame.of(data)
-    if not len(frame.body) or not frame.names:
-        raise InputError("data has no observed value")
-    if not long:
-        chosen = None if columns is None else [frame.position(name, "columns") for name in columns]
-        return read_wide(frame, labels, chosen, index, check_long=long is None)
-    if columns is not None or index is not None:
-        raise InputTypeError(
-            "columns and index apply to wide frames; name a long frame's three columns in long="
-        )
-    return read_long(frame, long)
 
 
 def own_copy(matrix: Matrix) -> Matrix:
