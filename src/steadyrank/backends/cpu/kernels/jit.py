@@ -1,13 +1,12 @@
-"""How kernels are compiled.
-
-A cached kernel does not notice a change to another file that it calls: delete `__pycache__` after one.
-"""
+"""How kernels are compiled."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numba
 from numba.extending import register_jitable
+
+from steadyrank.backends.cpu.kernels.sources import source_digest
 
 # Enough to vectorise sums. Full fastmath would also assume away NaN, which marks gaps.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
@@ -16,6 +15,8 @@ _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a serial function that releases the GIL, and keep it on disk between processes."""
     options |= _OPTIONS | {"nogil": True}
+    # Numba checks only the function's own file, but names the cached code after the function.
+    function.__qualname__ += f"_{source_digest(function)}"
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the install nor the user's cache folder is writable
