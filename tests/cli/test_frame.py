@@ -13,6 +13,8 @@ import pytest
 import steadyrank as sr
 from steadyrank.cli.app import COMMANDS
 from steadyrank.cli.output import progress_bar, show
+from steadyrank.cli.spelling import as_flag
+from steadyrank.core.errors import option, options_spelled
 from steadyrank.core.progress import Step
 
 
@@ -74,6 +76,36 @@ def test_other_ends_have_their_own_codes(cli, monkeypatch, error, code, message)
     monkeypatch.setitem(vars(sr), "fit", fail)
     run = cli("fit", "t.csv")
     assert (run.code, run.err) == (code, message)
+
+
+@pytest.mark.parametrize("kind", [ValueError, TypeError, KeyError])
+def test_a_bug_is_not_called_bad_input(cli, monkeypatch, kind):
+    def faulty_fit(*_, **__):
+        raise kind("shapes differ \x1b[2J")
+
+    Path("t.csv").write_text("1,2\n3,5\n")
+    monkeypatch.setitem(vars(sr), "fit", faulty_fit)
+    run = cli("fit", "t.csv")
+    assert run.code == 1 and "in faulty_fit" in run.err and "a bug in steadyrank" in run.err
+    assert "\x1b" not in run.err
+
+
+@pytest.mark.parametrize(
+    ("argument", "keyword", "flag"),
+    [
+        (("long", True), "long=True", "--long"),
+        (("long", False), "long=False", "--wide"),
+        (("header", False), "header=False", "--no-header"),
+        (("columns",), "columns=", "--column"),
+        (("labels", ["a", "b c"]), "labels=['a', 'b c']", "--label 'a' --label 'b c'"),
+        (("missing", -200), "missing=-200", "--missing -200"),
+        (("max_iter",), "max_iter=", "--max-iter"),
+    ],
+)
+def test_options_are_spelled_as_the_user_writes_them(argument, keyword, flag):
+    with options_spelled(as_flag):
+        assert option(*argument) == flag
+    assert option(*argument) == keyword
 
 
 def test_json_is_strict(capsys):

@@ -5,6 +5,7 @@ import gc
 import io
 import re
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
@@ -13,7 +14,9 @@ from typing import Annotated
 
 import typer
 
-from steadyrank.cli.output import say
+from steadyrank.cli.output import printable, say
+from steadyrank.cli.spelling import as_flag
+from steadyrank.core.errors import InputError, InputTypeError, SteadyrankError, options_spelled
 
 # In the order of the help page. Each is the function of that name in the module of that name.
 COMMANDS = ("demo", "fit", "predict", "recommend", "solve", "decompose", "video", "reproduce")
@@ -59,7 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command = typer.main.get_command(_build_app())
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), options_spelled(as_flag):
         warnings.showwarning = lambda message, *_, **__: say("warning", _in_flags(message))
         try:
             return command.main(arguments, "steadyrank", standalone_mode=False) or 0
@@ -72,11 +75,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except OSError as error:
             say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
             return BAD_INPUT if isinstance(error, FileNotFoundError | IsADirectoryError) else FAILED
-        except (ValueError, TypeError) as error:
+        except (InputError, InputTypeError) as error:
             say("error", _in_flags(error))
             return BAD_INPUT
-        except (MemoryError, ImportError) as error:
+        except (SteadyrankError, MemoryError, ImportError) as error:
             say("error", str(error) or "out of memory")
+            return FAILED
+        except Exception:
+            print(printable(traceback.format_exc()), end="", file=sys.stderr)
+            say(
+                "error",
+                f"this is a bug in steadyrank {version('steadyrank')}; report it with the lines above",
+            )
             return FAILED
 
 

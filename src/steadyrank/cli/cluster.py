@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from steadyrank.cli.options import Reader
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import InputError, MissingPackageError
 
 if TYPE_CHECKING:
     from steadyrank.files import Source
@@ -81,7 +81,7 @@ def write_partitions(frame: Any, write: Callable[[Any, Path], None], path: Path)
 @contextmanager
 def _connected(scheduler: str | None, workers: int) -> Iterator[Any]:
     if not find_spec("distributed"):
-        raise ImportError("a cluster needs Dask; pip install '.[dask]' in a clone")
+        raise MissingPackageError("a cluster needs Dask; pip install '.[dask]' in a clone")
     from distributed import Client, LocalCluster
 
     from steadyrank.backends.cpu.threads import thread_count

@@ -22,6 +22,10 @@ class TooLargeError(SteadyrankError, MemoryError):
     """The work would not fit in memory."""
 
 
+class MissingPackageError(SteadyrankError, ModuleNotFoundError):
+    """The work needs an optional package that is not installed."""
+
+
 class SteadyrankWarning(UserWarning):
     """The base of our warnings."""
 

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from steadyrank.core.devices import Device, is_tensor
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import InputError, MissingPackageError, option
 
 
 def chosen_device(device: Device, data: Any) -> Any:
@@ -14,7 +14,9 @@ def chosen_device(device: Device, data: Any) -> Any:
     if hasattr(type(data), "__dask_graph__"):
         raise InputError("Dask data is solved on its cluster's CPUs; leave out device, or compute() the data")
     if find_spec("torch") is None:
-        raise ImportError(f"device={device!r} needs PyTorch: pip install '.[gpu]' in a clone")
+        raise MissingPackageError(
+            f"{option('device', device)} needs PyTorch: pip install '.[gpu]' in a clone"
+        )
     from steadyrank.backends.torch.device import checked_device
 
     return checked_device(data.device if device is None else device)
