@@ -1,6 +1,7 @@
 import json
 import multiprocessing
 import sys
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -16,13 +17,13 @@ FRAMES, _, MASKS = clip(count=100, shape=(48, 64, 3))
 FRAMES = as_bytes(FRAMES)
 
 
-def write_movie(path, frames=FRAMES, codec="libx264", pixels="yuv420p", given="rgb24", turn=0, **options):
+def write_movie(path, frames=FRAMES, codec="libx264", pixels="yuv420p", given="rgb24", turn=(), **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, 20, {"g": "12", "bf": "0" if codec == "ffv1" else "2"})
         stream.height, stream.width, stream.pix_fmt = *frames.shape[1:3], pixels
         stream.bit_rate = 1_000_000
         if turn:
-            stream.set_display_rotation(turn)
+            stream.set_display_rotation(*turn)
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format=given)))
         container.mux(stream.encode())
@@ -89,10 +90,38 @@ def test_a_forked_child_reads_on_its_own(tmp_path):
     np.testing.assert_array_equal(result.frames, decoded)
 
 
-def test_a_phone_held_upright(tmp_path):
-    path = write_movie(tmp_path / "a.mp4", FRAMES[:5], turn=90)
-    np.testing.assert_array_equal(separate(path).frames[0], np.rot90(read_movie(path)[0]))
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_turned_or_mirrored_clip_is_read_as_it_is_shown(tmp_path, degrees, mirrored):
+    path = write_movie(tmp_path / "a.mp4", FRAMES[:5], turn=(degrees, mirrored))
+    shown = np.rot90(read_movie(path)[0], degrees // 90)[:, :: -1 if mirrored else 1]
+    np.testing.assert_array_equal(separate(path).frames[0], shown)
 
+
+@pytest.mark.parametrize("tags", [(1, 1, 1), (9, 9, 16), (6, 6, 6)])
+def test_written_clips_keep_colour_tags_pixel_aspect_and_timing(tmp_path, tags):
+    times = np.cumsum([0] + [33, 33, 70, 20] * 5)
+    with av.open(str(tmp_path / "in.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 30, width=64, height=48, time_base=Fraction(1, 1000))
+        codec = stream.codec_context
+        codec.colorspace, codec.color_primaries, codec.color_trc = tags
+        codec.sample_aspect_ratio = Fraction(4, 3)
+        for time in times:
+            frame = av.VideoFrame.from_ndarray(
+                np.full((72, 64), [[90]] * 48 + [[170]] * 24, np.uint8), "yuv420p"
+            )
+            frame.pts, frame.time_base = int(time), Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    with av.open(str(separate(tmp_path / "in.mp4").save(tmp_path)["background"])) as container:
+        assert container.streams.video[0].sample_aspect_ratio == Fraction(4, 3)
+        frames = list(container.decode(video=0))
+    np.testing.assert_allclose([frame.time for frame in frames], times / 1000, atol=1e-4)
+    assert (frames[0].colorspace, frames[0].color_primaries, frames[0].color_trc) == tags
+    np.testing.assert_allclose(frames[0].to_ndarray()[[0, 50, 70], 0], [90, 170, 170], atol=2)
+
+
+def test_a_photograph_taken_upright(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     folder = write_folder(tmp_path / "in")

@@ -164,7 +164,7 @@ def test_regression_ignores_a_third_of_outliers():
     ("source", "error", "message"),
     [
         (np.zeros((30, 40)), ValueError, "frames x height x width"),
-        (np.zeros((5, 3, 30, 40)), ValueError, "1, 3 or 4 channels"),
+        (np.zeros((5, 3, 30, 40)), ValueError, "up to 8 channels"),
         (np.zeros((0, 30, 40)), ValueError, "no frames"),
         (np.zeros((3, 8, 8), complex), TypeError, "complex"),
         (

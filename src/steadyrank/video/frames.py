@@ -1,8 +1,10 @@
 """What every source of frames offers, and the source for arrays."""
 
+from collections.abc import Sequence
+from fractions import Fraction
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +12,27 @@ from numpy.typing import NDArray
 from steadyrank.core.errors import InputError, InputTypeError
 
 _BATCH_VALUES = 50e6
+_MAX_CHANNELS = 8  # of an array; a longer last axis is more likely a width
+
+
+class Playback(NamedTuple):
+    """How a clip is shown, so that the clips made from it are shown alike."""
+
+    rate: Fraction = Fraction(25)
+    times: Sequence[int] = ()  # of the frames, in ticks; empty for an even pace
+    tick: Fraction = Fraction(1)
+    pixel_aspect: Fraction = Fraction(1)
+    colour_tags: tuple[int, int, int] = (
+        6,
+        2,
+        2,
+    )  # ITU-T H.273's matrix, primaries and transfer; 2 is unknown
 
 
 class Frames:
-    """A clip: `count` frames of one `shape`, (height, width) or (height, width, 3), and one `dtype`."""
+    """A clip: `count` frames of one `dtype` and one `shape`, (height, width) or (height, width, channels)."""
 
+    playback = Playback()
     rate: float | None = None  # frames a second, where the source says
     path: Path | None = None
     batch = 2  # how many frames to work on at once
@@ -63,21 +81,29 @@ class ArrayFrames(Frames):
         super().__init__(len(frames))
 
     def _read(self, index: int) -> NDArray:
-        frame = np.asarray(self._frames[index])
-        if frame.dtype.kind not in "buif":
-            raise InputTypeError(f"frames must hold real numbers, not {frame.dtype}")
-        if not frame.size or frame.ndim < 2 or frame.shape[2:] not in ((), (1,), (3,), (4,)):
-            raise InputError(
-                "source must be frames x height x width, with an optional last axis of 1, 3 or 4 channels; "
-                f"frame {index} has shape {frame.shape}"
-            )
-        if frame.ndim == 3:
-            frame = frame[..., 0] if frame.shape[2] == 1 else frame[..., :3]
-        if frame.dtype == bool:
-            return frame * np.uint8(255)
-        return frame.astype(
-            np.float32 if frame.dtype.char == "e" else frame.dtype.newbyteorder("="), copy=False
+        return as_frame(self._frames[index], f"frame {index}")
+
+
+def as_frame(picture: Any, name: str) -> NDArray:
+    """A user's array as a frame. The last of four channels is alpha, and is dropped."""
+    frame = np.asarray(picture)
+    if not frame.size or frame.ndim not in (2, 3) or frame.shape[2:] > (_MAX_CHANNELS,):
+        raise InputError(
+            f"a clip is frames x height x width, and may have a last axis of up to {_MAX_CHANNELS} channels; "
+            f"{name} has shape {frame.shape}"
         )
+    return real_pixels(frame[..., :3] if frame.shape[2:] == (4,) else frame)
+
+
+def real_pixels(frame: NDArray) -> NDArray:
+    """In a type that the kernels know, and without an axis for a single channel."""
+    if frame.dtype.kind not in "buif":
+        raise InputTypeError(f"frames must hold real numbers, not {frame.dtype}")
+    if frame.shape[2:] == (1,):
+        frame = frame[..., 0]
+    if frame.dtype == bool:
+        return frame * np.uint8(255)
+    return frame.astype(np.float32 if frame.dtype.char == "e" else frame.dtype.newbyteorder("="), copy=False)
 
 
 def video_extra(module: str) -> Any:
@@ -91,4 +117,5 @@ def video_extra(module: str) -> Any:
 
 
 def _describe(shape: tuple[int, ...], dtype: np.dtype) -> str:
-    return f"{shape[1]} x {shape[0]} {'colour' if len(shape) == 3 else 'grey'} {dtype}"
+    kind = {(): "grey", (3,): "colour"}.get(shape[2:], f"{shape[-1]}-channel")
+    return f"{shape[1]} x {shape[0]} {kind} {dtype}"

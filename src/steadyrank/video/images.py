@@ -1,10 +1,8 @@
-"""Folders of images and TIFF stacks, read by Pillow."""
+"""Folders of images, read by Pillow, or by tifffile if they are TIFF."""
 
 import os
 import re
-import threading
 import warnings
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -14,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import DataWarning, InputError
 from steadyrank.video.frames import Frames, video_extra
+from steadyrank.video.tiff import SUFFIXES, StackFrames
 
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini")
 _TURNED = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
@@ -39,7 +38,9 @@ class FolderFrames(Frames):
         if not self.files:
             raise InputError(f"{folder} has no images in it" + (f", only {listed}" if others else ""))
         if others:
-            warnings.warn(f"left out of {folder}, as they are not images: {listed}", stacklevel=4)
+            warnings.warn(
+                f"left out of {folder}, as they are not images: {listed}", DataWarning, stacklevel=4
+            )
         self._colour = self._check_headers()
         super().__init__(len(self.files))
 
@@ -50,7 +51,7 @@ class FolderFrames(Frames):
         """Refuse a foreign file or mixed sizes before any work is done. True if any image has colour."""
         sizes: dict[tuple[int, int], str] = {}
         colour = False
-        for name in self.files:
+        for name in (name for name in self.files if not _is_tiff(name)):
             with _opened(self.path / name) as image:
                 turned = "exif" in image.info and image.getexif().get(_ORIENTATION) in _TURNED
                 sizes.setdefault(image.size[::-1] if turned else image.size, name)
@@ -61,49 +62,25 @@ class FolderFrames(Frames):
         return colour
 
     def _read(self, index: int) -> NDArray:
-        with _opened(self.path / self.files[index]) as image:
+        path = self.path / self.files[index]
+        if _is_tiff(path.name):
+            return StackFrames(path).as_one_frame()
+        with _opened(path) as image:
             if "exif" in image.info:
                 import_module("PIL.ImageOps").exif_transpose(image, in_place=True)
             return _pixels(image, self._colour)
 
 
-class StackFrames(Frames):
-    """The pages of a TIFF file."""
-
-    path: Path
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._lock = threading.Lock()
-        with _explained(path):
-            self._open()
-            count, self._colour = getattr(self._image, "n_frames", 1), _has_colour(self._image)
-        super().__init__(count)
-
-    def _open(self) -> None:
-        # Kept open, since Pillow would otherwise walk through all earlier pages for each one.
-        self._image, self._process = video_extra("PIL.Image").open(self.path), os.getpid()
-        weakref.finalize(self, self._image.close)
-
-    def _read(self, index: int) -> NDArray:
-        with self._lock, _explained(self.path):
-            if self._process != os.getpid():  # a forked child shares its parent's place in the file
-                self._open()
-            self._image.seek(index)
-            return _pixels(self._image, self._colour)
+def _is_tiff(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    with _explained(path), video_extra("PIL.Image").open(path) as image:
-        yield image
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
     pillow = video_extra("PIL.Image")
     try:
-        yield
+        with pillow.open(path) as image:
+            yield image
     except (OSError, ValueError, TypeError, SyntaxError, EOFError, pillow.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as an image: {error}") from error
 

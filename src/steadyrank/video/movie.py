@@ -2,9 +2,11 @@
 
 import os
 import threading
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,9 @@ from numpy.typing import NDArray
 
 from steadyrank.core.errors import InputError
 from steadyrank.core.progress import Reporter, Step
-from steadyrank.video.frames import Frames, video_extra
+from steadyrank.video.frames import Frames, Playback, video_extra
+
+_YUV_MATRICES = (1, 4, 5, 6, 7, 9)  # those of ITU-T H.273 that FFmpeg converts to
 
 
 class MovieFrames(Frames):
@@ -29,9 +33,32 @@ class MovieFrames(Frames):
             self._open()
             stream = self._container.streams.video[0]
             self.rate = float(stream.average_rate or stream.guessed_rate or 0) or None
-            count = self._scan(report)
+            times = self._scan(report)
             self._open()
-        super().__init__(count)
+            self._describe(next(self._decoded), times)
+            self._open()
+        super().__init__(len(times))
+
+    def _describe(self, first: Any, times: "array[int]") -> None:
+        """How the clip is turned, mirrored, coloured and timed."""
+        stream, stored = self._container.streams.video[0], first.side_data.get("DISPLAYMATRIX")
+        # The matrix takes the stored (x, y) to (x, y) @ matrix on the screen.
+        matrix = np.eye(2) if stored is None else np.frombuffer(stored, np.int32).reshape(3, 3)[:2, :2]
+        self._swapped = abs(float(matrix[0, 1])) > abs(float(matrix[0, 0]))
+        across, down = np.diag(matrix[::-1] if self._swapped else matrix)
+        self._steps = np.s_[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+        aspect, plain = stream.sample_aspect_ratio or Fraction(1), Playback()
+        self.playback = Playback(
+            Fraction(self.rate).limit_denominator(1001) if self.rate else plain.rate,
+            array("q", (time - times[0] for time in times)) if (np.diff(times) > 0).all() else (),
+            stream.time_base,
+            1 / aspect if self._swapped else aspect,
+            (
+                first.colorspace if first.colorspace in _YUV_MATRICES else plain.colour_tags[0],
+                first.color_primaries,
+                first.color_trc,
+            ),
+        )
 
     def _open(self) -> None:
         # The absolute path keeps FFmpeg from taking a name such as "12:30.mp4" for a protocol.
@@ -46,10 +73,11 @@ class MovieFrames(Frames):
         self._at = -1
         self._recent: dict[int, Any] = {}  # one batch, for threads and layers that ask out of turn
 
-    def _scan(self, report: Reporter) -> int:
-        """Decode everything once, since headers miscount: the number of frames, and the key frames."""
+    def _scan(self, report: Reporter) -> "array[int]":
+        """Decode everything once, since headers miscount: the time of each frame, and the key frames."""
         container, stream = self._container, self._container.streams.video[0]
         self._keys: list[tuple[int, int]] = []  # position and time stamp
+        times = array("q")
         count, start, end = 0, np.inf, -np.inf
         for packet in container.demux():
             time = packet.dts if packet.pts is None else packet.pts
@@ -63,6 +91,7 @@ class MovieFrames(Frames):
                     raise InputError(f"{self.path} is damaged or cut off at frame {count}")
                 if frame.key_frame and frame.pts is not None:
                     self._keys.append((count, frame.pts))
+                times.append(frame.pts or 0)
                 count += 1
             if packet.pos:
                 report(Step("reading", packet.pos / max(container.size, packet.pos), f"{count:,} frames"))
@@ -76,7 +105,7 @@ class MovieFrames(Frames):
         self._position_of = {time: position for position, time in self._keys}
         if len(self._position_of) < len(self._keys):  # joined recordings repeat their time stamps
             self._keys = []
-        return count
+        return times
 
     def _read(self, index: int) -> NDArray:
         with self._lock, self._explained():
@@ -119,7 +148,8 @@ class MovieFrames(Frames):
         deep, grey = components[0].bits > 8, len(components) <= 2 and not frame.format.has_palette
         wanted = ("gray16le" if deep else "gray") if grey else ("rgb48le" if deep else "rgb24")
         converted = self._converter.reformat(frame, format=wanted, threads=1)
-        pixels = np.rot90(converted.to_ndarray(), round(frame.rotation / 90))
+        pixels = converted.to_ndarray()
+        pixels = (pixels.swapaxes(0, 1) if self._swapped else pixels)[self._steps]
         return np.array(pixels, order="C", copy=converted is frame or None)  # that would be the decoder's
 
     @contextmanager

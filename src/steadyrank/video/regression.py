@@ -11,7 +11,7 @@ from steadyrank.backends.cpu.kernels.video import Floats
 SIGMAS_PER_MEDIAN = 1.4826
 
 
-class Fit(NamedTuple):
+class RegressionFit(NamedTuple):
     """One row for each target. `sizes` are their median absolute residuals."""
 
     coefficients: Floats
@@ -35,7 +35,7 @@ class Regression:
         ]
         self._penalties = np.zeros(len(design), np.float32) if spreads is None else 1 / spreads**2
 
-    def fit(self, targets: Floats, close: float = 0) -> Fit:
+    def fit(self, targets: Floats, close: float = 0) -> RegressionFit:
         """Of each row of `targets`.
 
         A target with all its residuals within `close` has no outliers to let go of, and one with nine in ten
@@ -44,7 +44,10 @@ class Regression:
         best = self._descend(targets, self._inverses[0], close)
         for inverse in self._inverses[1:]:
             again = np.flatnonzero((np.abs(best.residuals) > close).mean(axis=1) > 0.1)
-            old, new = Fit(*(part[again] for part in best)), self._descend(targets[again], inverse, close)
+            old, new = (
+                RegressionFit(*(part[again] for part in best)),
+                self._descend(targets[again], inverse, close),
+            )
             widths = np.minimum(old.sizes, new.sizes)[:, None] + LEAST_WIDTH
             misfit = 2 * np.log((widths + np.abs(new.residuals)) / (widths + np.abs(old.residuals))).sum(
                 axis=1
@@ -54,7 +57,7 @@ class Regression:
                 part[again[better]] = other[better]
         return best
 
-    def _descend(self, targets: Floats, inverse: Floats, close: float) -> Fit:
+    def _descend(self, targets: Floats, inverse: Floats, close: float) -> RegressionFit:
         columns, free, count = padded(targets.T, np.float32), inverse.shape[1], len(targets)
         coefficients, residuals, sizes = (
             aligned_empty((height, columns.shape[1]), np.float32) for height in (*self._design.shape[::-1], 1)
@@ -62,7 +65,7 @@ class Regression:
         coefficients[:free], coefficients[free:] = inverse.T @ columns, 0
         penalties = self._penalties * (np.arange(len(coefficients)) >= free)
         reweigh(columns, self._design, penalties, float(close), coefficients, residuals, sizes)
-        return Fit(coefficients.T[:count], residuals.T[:count], sizes[0, :count])
+        return RegressionFit(coefficients.T[:count], residuals.T[:count], sizes[0, :count])
 
 
 def typical_size(values: Floats) -> Floats:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from steadyrank.backends.cpu.kernels.video import Floats, cast_votes, combine, count_votes
 from steadyrank.backends.cpu.threads import parallel_map, ranges
 from steadyrank.video.courses import Courses, time_courses
-from steadyrank.video.regression import SIGMAS_PER_MEDIAN, Fit, Regression, typical_size
+from steadyrank.video.regression import SIGMAS_PER_MEDIAN, Regression, RegressionFit, typical_size
 
 _PROBES = 3000  # pixel values that stand for a whole frame
 _CHUNK_CELLS = 100_000  # keeps a regression's three arrays in the cache
@@ -83,7 +83,7 @@ class Scene:
             count_votes(cast, _MAJORITY, _SUPPORT, mask)
         return masks
 
-    def _project(self, frames: Sequence[NDArray]) -> Fit:
+    def _project(self, frames: Sequence[NDArray]) -> RegressionFit:
         """The weights of the images in each frame, and its residuals at the probes."""
         fit = self._projection.fit(self._in_units(np.stack([frame.take(self._probes) for frame in frames])))
         return fit._replace(coefficients=fit.coefficients.copy())

@@ -17,10 +17,11 @@ from steadyrank.core.memory import require_memory
 from steadyrank.core.progress import Progress, Reporter, Step, reporter
 from steadyrank.video.export import export
 from steadyrank.video.frames import ArrayFrames, Frames
-from steadyrank.video.images import FolderFrames, StackFrames
+from steadyrank.video.images import FolderFrames
 from steadyrank.video.layer import Layer
 from steadyrank.video.movie import MovieFrames
 from steadyrank.video.scene import Scene
+from steadyrank.video.tiff import SUFFIXES, StackFrames
 
 Part = Callable[[Scene, Sequence[NDArray]], list[NDArray]]
 
@@ -80,7 +81,8 @@ class Separation:
     def save(self, folder: str | os.PathLike[str]) -> dict[str, Path]:
         """Write the background, the size of the foreground, the masks and a side-by-side clip into `folder`.
 
-        A folder of images gives folders of images; any other source gives clips. Returns the four paths.
+        A folder of images gives folders of images. Grey or colour bytes give clips, and all else lossless
+        TIFF stacks. Returns the four paths.
         """
 
         def parts() -> Iterator[tuple[NDArray, NDArray, NDArray]]:
@@ -154,4 +156,4 @@ def _open(source: Any, report: Reporter) -> Frames:
             return ArrayFrames(np.lib.format.open_memmap(path, "r"), path)
         except ValueError as error:
             raise InputError(f"{path} cannot be read as an array of frames: {error}") from error
-    return StackFrames(path) if path.suffix.lower() in (".tif", ".tiff") else MovieFrames(path, report)
+    return StackFrames(path) if path.suffix.lower() in SUFFIXES else MovieFrames(path, report)

@@ -52,7 +52,9 @@ def cast_votes(
                 out[n] = np.int32(min(full, slope * squares[n] / (limits[n] * limits[n])))
         else:
             for n in range(len(out)):
-                square = squares[3 * n] + squares[3 * n + 1] + squares[3 * n + 2]
+                square = np.float32(0)
+                for channel in range(channels):
+                    square += squares[channels * n + channel]
                 out[n] = np.int32(min(full, slope * square / (limits[n] * limits[n])))
 
 
