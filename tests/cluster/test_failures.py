@@ -50,7 +50,7 @@ def test_a_checkpoint_moves_between_a_cluster_and_one_machine(cluster, tmp_path,
     path = tmp_path / "run"
     with pytest.raises(KeyboardInterrupt):
         sr.solve(frame(SEEN), **ENDLESS, progress=interrupt_at(8), checkpoint=path)
-    assert len(checkpoint.Checkpoint(path).stages[0].left) == 400
+    assert len(np.load(path)["left_0"]) == 400
     local = sr.solve(SEEN, **LONG | {"tol": 1e-3}, checkpoint=path)
     assert local.objective == pytest.approx(sr.solve(SEEN, **LONG | {"tol": 1e-3}).objective, rel=1e-3)
     with pytest.raises(ValueError, match="another problem"):

@@ -7,7 +7,6 @@ import pytest
 from cluster.problems import planted, triples
 
 import steadyrank as sr
-from steadyrank.convex import checkpoint
 
 LOSS, MATRIX = sr.Huber(0.5), planted((50, 120), 0.25)
 KILLED = """
@@ -32,7 +31,7 @@ def test_a_killed_run_resumes_to_the_same_answer(tmp_path, share):
     data, path = tmp_path / "data.npy", tmp_path / "run"
     np.save(data, matrix := planted((50, 120), share))
     assert subprocess.run([sys.executable, "-c", KILLED, data, path]).returncode == -signal.SIGKILL
-    assert checkpoint.Checkpoint(path).stages[0].rank > 0
+    assert len(np.load(path)["values_0"]) > 0
     resumed, whole = sr.pcp(matrix, tol=1e-4, checkpoint=path), sr.pcp(matrix, tol=1e-4)
     assert resumed.history != whole.history
     assert resumed.objective == pytest.approx(whole.objective, rel=1e-4)

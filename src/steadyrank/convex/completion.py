@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from steadyrank.backends.block import Piece
 from steadyrank.backends.cpu.threads import serial_blas
-from steadyrank.convex.checkpoint import CheckpointPath, as_checkpoint
+from steadyrank.convex.checkpoint import CheckpointPath, as_autosave
 from steadyrank.convex.dual import Dual, norm_bound
 from steadyrank.convex.entry import exact_call
 from steadyrank.convex.formulation import Bounds, Formulation
@@ -110,7 +110,7 @@ def solve_path(
         penalties = largest_penalty(formulation) * np.geomspace(1, 1 / _PATH_RANGE, _PATH_LENGTH)
     penalties = [require_positive(penalty, "each of penalties") for penalty in penalties]
     report, path = reporter(progress), list[Solution]()
-    if saves := as_checkpoint(checkpoint):
+    if saves := as_autosave(checkpoint):
         saves.claim(partial(formulation.identity, bounds, penalties))
         saves.last_stage = len(penalties) - 1
 

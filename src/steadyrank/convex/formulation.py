@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from steadyrank.backends.cpu.dense import DenseBlock
 from steadyrank.backends.cpu.threads import serial_blas
-from steadyrank.convex.checkpoint import CheckpointPath, as_checkpoint
+from steadyrank.convex.checkpoint import CheckpointPath, as_autosave
 from steadyrank.convex.layout import Layout
 from steadyrank.convex.outlying import OutlyingPart
 from steadyrank.convex.problem import Problem, State
@@ -61,7 +61,7 @@ class Formulation:
         solver = self.solver or (alm if isinstance(self.layout.block, DenseBlock) else factored)
         max_iter = solver.MAX_ITER if max_iter is None else require_count(max_iter, "max_iter")
         problem, gain = self.problem(bounds, tol)
-        saves, unit = as_checkpoint(checkpoint), self.layout.unit
+        saves, unit = as_autosave(checkpoint), self.layout.unit
 
         def offer(state: State) -> None:
             if saves:
@@ -71,7 +71,7 @@ class Formulation:
             start = self._start(warm_start, problem)
             if saves:
                 saves.claim(lambda: self.identity(bounds, [self.penalty]))
-                if saved := saves.next_stage():
+                if saved := saves.next_stage(problem.block.shape):
                     start = _scaled(saved, 1 / unit)
             stand_in = flattened(problem)
             with closing(solver.iterate(stand_in or problem, start)) as states:

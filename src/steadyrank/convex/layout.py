@@ -17,6 +17,7 @@ from steadyrank.backends.cpu.sparse import SparseBlock
 from steadyrank.convex.footprint import require_room_for_data
 from steadyrank.core.devices import OnDevice
 from steadyrank.core.errors import InputError
+from steadyrank.core.hashing import scrambled
 from steadyrank.core.matrices import Matrix, as_array, as_observations, first_repeat
 from steadyrank.core.observations import Observations
 from steadyrank.core.team import current_team
@@ -155,9 +156,3 @@ def _median_size(values: NDArray) -> float:
             return float(np.median(sample[sample > 0]))
     sizes = np.abs(values[(values > 0) | (values < 0)])
     return float(np.median(sizes)) if sizes.size else 0.0
-
-
-def scrambled(keys: NDArray) -> NDArray:
-    """A one-to-one map of 64-bit words under which near keys end far apart. Signed, for CUDA's sake."""
-    keys = (keys ^ ((keys >> 32) & (2**32 - 1))) * (0x9E3779B97F4A7C15 - 2**64)
-    return keys ^ ((keys >> 29) & (2**35 - 1))

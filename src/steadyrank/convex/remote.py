@@ -1,6 +1,5 @@
 """An exact call on a Dask cluster: each worker makes it on its own rows, and the client joins them."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,16 +9,17 @@ import dask
 import numpy as np
 from distributed import Future
 
-from steadyrank.backends.dask.job import Shards, current_client, run_job, surviving
-from steadyrank.backends.dask.member import Outcome, Post
+from steadyrank.backends.dask.attempts import run_on_cluster
+from steadyrank.backends.dask.job import Shards
+from steadyrank.backends.dask.member import Outcome
 from steadyrank.backends.dask.shards import Shard, is_frame, share_out
-from steadyrank.convex.checkpoint import Checkpoint, as_checkpoint
+from steadyrank.convex.checkpoint import Autosave
 from steadyrank.convex.completion import checked_norm_weights
 from steadyrank.convex.formulation import require_start
 from steadyrank.convex.solution import Solution
-from steadyrank.convex.spectral import Factors
+from steadyrank.core.checkpoint import Checkpoint
 from steadyrank.core.errors import InputError
-from steadyrank.core.progress import Step, reporter
+from steadyrank.core.progress import Reporter, reporter
 from steadyrank.core.team import current_team
 
 
@@ -30,61 +30,23 @@ def solve_on_cluster(
         raise InputError("with Dask data absent must be 'missing'; pass a Dask array that holds the zeros")
     if options.get("solver") == "proximal_gradient":
         raise InputError("solver='proximal_gradient' holds the whole matrix, so it cannot run on a cluster")
-    client, report = current_client(), reporter(options["progress"])
-    saves = as_checkpoint(options["checkpoint"]) or Checkpoint()
-
-    def attempt() -> Solution | list[Solution]:
-        report(Step("sharing out", 0.0))
-        shards, arrived = share_out(client, data, options.get("weights")), dict[int, list[_Save]]()
-
-        def receive(message: Step | _Save) -> None:
-            if isinstance(message, Step):
-                return report(message)
-            arrived.setdefault(message.number, []).append(message)
-            if len(arrived[message.number]) == len(shards.workers):
-                parts = sorted(arrived.pop(message.number), key=lambda save: save.member)
-                saves.identity, left = message.identity, np.vstack([part.factors.left for part in parts])
-                saves.keep(message.stage, parts[0].factors._replace(left=left))
-
-        own = [_own_options(options, saves, shards, index) for index in range(len(shards.workers))]
-        outcomes, futures = run_job(client, shards, [partial(_work, call, each) for each in own], receive)
-        names = list(data.columns) if is_frame(data) else None
-        path = [_joined(outcomes, futures, shards, stage, names) for stage in range(len(outcomes[0].sent))]
-        return path if "penalties" in options else path[0]
-
-    return surviving(attempt)
+    autosave = Autosave.at(options["checkpoint"])
+    shards, outcomes, futures = run_on_cluster(
+        lambda client: share_out(client, data, options.get("weights")),
+        lambda shards, span: partial(
+            _solve_shard, call, _own_options(options, shards, span), autosave.interval
+        ),
+        autosave.checkpoint,
+        reporter(options["progress"]),
+    )
+    names = list(data.columns) if is_frame(data) else None
+    path = [_joined(outcomes, futures, shards, stage, names) for stage in range(len(outcomes[0].sent))]
+    return path if "penalties" in options else path[0]
 
 
-class _Save(NamedTuple):
-    number: int
-    member: int
-    identity: str
-    stage: int
-    factors: Factors
-
-
-class _PostedCheckpoint(Checkpoint):
-    """A member's rows of the client's checkpoint. It saves by posting them."""
-
-    post: Post
-
-    def __init__(self, whole: Checkpoint, rows: slice) -> None:
-        vars(self).update(vars(whole))
-        self.stages = {
-            stage: factors._replace(left=factors.left[rows]) for stage, factors in whole.stages.items()
-        }
-        self.posted = 0
-
-    def keep(self, stage: int, factors: Factors) -> None:
-        self.posted, member = self.posted + 1, current_team().index
-        factors = factors._replace(right=factors.right[:0]) if member else factors
-        self.post(_Save(self.posted, member, self.identity, stage, factors))
-
-
-def _own_options(options: dict[str, Any], saves: Checkpoint, shards: Shards, index: int) -> dict[str, Any]:
-    span = shards.span(index)
+def _own_options(options: dict[str, Any], shards: Shards, span: slice) -> dict[str, Any]:
     rows, cols = (slice(None), span) if shards.by_columns else (span, slice(None))
-    own = options | {"progress": None, "checkpoint": _PostedCheckpoint(saves, span)}
+    own = options | {"progress": None, "checkpoint": None}
     own.pop("weights", None)
     if options.get("norm_weights") is not None:
         scales = checked_norm_weights(options["norm_weights"], shards.shape)
@@ -95,10 +57,18 @@ def _own_options(options: dict[str, Any], saves: Checkpoint, shards: Shards, ind
     return own
 
 
-def _work(call: Any, options: dict[str, Any], shard: Shard, post: Post) -> tuple[list[Solution], list[Any]]:
-    team, saves = current_team(), copy.copy(options["checkpoint"])
-    saves.post = post
-    options = options | {"checkpoint": saves, "progress": post if team.index == 0 else False}
+def _solve_shard(
+    call: Any,
+    options: dict[str, Any],
+    interval: float,
+    shard: Shard,
+    checkpoint: Checkpoint,
+    report: Reporter,
+) -> tuple[list[Solution], list[Any]]:
+    team, options = (
+        current_team(),
+        options | {"checkpoint": Autosave(checkpoint, interval), "progress": report},
+    )
     if shard.weights is not None:
         options["weights"] = shard.weights
     result = call.__wrapped__(shard.matrix, **options)

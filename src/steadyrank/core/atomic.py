@@ -3,9 +3,12 @@
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+_ORDINARY_MODE = 0o666  # the umask is taken off it
 
 
 @contextmanager
@@ -20,6 +23,9 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     if target.is_dir():
         raise IsADirectoryError(f"cannot write {path}: it is a folder")
     temporary = target.with_name(f".partial-{secrets.token_hex(4)}{''.join(Path(path).suffixes[-2:])}")
+    mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else _ORDINARY_MODE
+    # Created here, so that no other user can ever read more of it than of the file that it replaces.
+    temporary.touch(mode | stat.S_IRUSR | stat.S_IWUSR, exist_ok=False)
     try:
         yield temporary
         with temporary.open("rb+") as file:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import EmptyColumnWarning, InputError
 from steadyrank.core.matrices import Absent
 from steadyrank.core.observations import Observations
 from steadyrank.estimators.base import RowTransformer
@@ -23,7 +23,7 @@ from steadyrank.model.scale import Bounds
 def completed(model: Model, false_alarm: float | None) -> NDArray:
     """The model's data, filled; with a `false_alarm` rate, cleaned too. Columns never observed hold 0."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "nothing was observed in column")
+        warnings.simplefilter("ignore", EmptyColumnWarning)
         values = model.impute() if false_alarm is None else model.clean(false_alarm)
     values[:, ~model.known_cols] = np.nan_to_num(values[:, ~model.known_cols])
     return values
@@ -113,6 +113,7 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
             warnings.warn(
                 f"nothing was observed in the features {names}, so they are dropped; "
                 "keep_empty_features=True fills them with 0",
+                EmptyColumnWarning,
                 stacklevel=2,
             )
         return self

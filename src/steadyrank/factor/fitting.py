@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.backends.cpu.threads import serial_blas
+from steadyrank.core.checkpoint import Checkpoint
 from steadyrank.core.devices import Device
 from steadyrank.core.memory import require_memory
 from steadyrank.core.observations import Observations
@@ -14,7 +15,7 @@ from steadyrank.core.team import current_team
 from steadyrank.factor.estimate import Estimate, Kind
 from steadyrank.factor.estimate.packing import LEAST_NOISE
 from steadyrank.factor.estimate.rows import standard_block
-from steadyrank.factor.saves import Saves
+from steadyrank.factor.saves import identity
 from steadyrank.factor.schedule import fit_block
 from steadyrank.factor.units import Units, measure
 
@@ -29,7 +30,7 @@ def fit_bayes(
     seed: int = 0,
     report: Reporter,
     device: Device = None,
-    saves: Saves | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Estimate:
     """Fit the model to observations without NaN. `rank` pins the number of factors."""
     height, width = observations.shape
@@ -39,8 +40,8 @@ def fit_bayes(
         f"a model of {height:,} x {width:,}",
         "number the rows and columns consecutively, or lower the rank",
     )
-    if saves:
-        saves.claim(observations, kind, rank, seed)
+    if checkpoint:
+        checkpoint.claim(identity(observations, kind, rank, seed))
     team, units = current_team(), measure(observations, kind)
     counts = team.total(np.bincount(observations.cols, minlength=width))
     used = (counts > 0) & (units.units > 0)
@@ -69,7 +70,7 @@ def fit_bayes(
             seed=seed,
             report=report,
             device=device,
-            saves=saves,
+            checkpoint=checkpoint,
         )
     estimate = _restored(estimate, used, units)
     # Each row of a table is then fitted as a new one would be, the rows outside the sample among them.

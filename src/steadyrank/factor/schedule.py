@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.backends.cpu.sparse import SparseBlock
+from steadyrank.core.checkpoint import Checkpoint
 from steadyrank.core.devices import Device
 from steadyrank.core.progress import Reporter, Step
 from steadyrank.factor.directions import Hints
@@ -14,7 +15,7 @@ from steadyrank.factor.estimate import Estimate
 from steadyrank.factor.estimate.rows import room_for_last_pass
 from steadyrank.factor.holdout import Holdout
 from steadyrank.factor.priors import looks_gaussian, split_mixture
-from steadyrank.factor.saves import Arrays, Saves, restore, snapshot
+from steadyrank.factor.saves import restore, snapshot
 from steadyrank.factor.state import State
 
 _MAX_RANK = 126
@@ -39,10 +40,10 @@ def fit_block(
     seed: int,
     report: Reporter,
     device: Device = None,
-    saves: Saves | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Estimate:
     """Fit values in column units, with no empty column. Every block of a matrix runs this at once."""
-    return _Schedule(State(block, floors, ratings, device), rank, seed, report).run(saves)
+    return _Schedule(State(block, floors, ratings, device), rank, seed, report).run(checkpoint)
 
 
 class _Schedule:
@@ -60,15 +61,15 @@ class _Schedule:
         if ratings and side >= 100 and count < 0.5 * state.height * width:
             state.use_hints(Hints(block, state.col_counts, min(side // 8, 64), self.rng))
 
-    def run(self, saves: Saves | None) -> Estimate:
+    def run(self, checkpoint: Checkpoint | None) -> Estimate:
         stages = [self._start, self._choose_rank]
         stages += [] if self.state.ratings else [self._try_tolerance, self._try_mixture]
-        finished = self._resume(saves.latest) if saves and saves.latest else 0
+        finished = self._resume(checkpoint, len(stages)) if checkpoint and checkpoint.arrays else 0
         for number, stage in enumerate(stages[finished:], finished + 1):
             stage()
-            if saves:
+            if checkpoint:
                 place = {"stage": number, "done": self.done, "rng": json.dumps(self.rng.bit_generator.state)}
-                saves.keep(place | snapshot(self.state))
+                checkpoint.save(place | snapshot(self.state))
         measured = self.holdout.measure(self.state)
         self.holdout.release(self.state)
         # Components go on trading rows, and noise, long after the predictions have settled.
@@ -80,11 +81,18 @@ class _Schedule:
         measured["interval_factor"] *= self.state.score_factor
         return replace(self.state.estimate(), last_pass=side.in_given_order(last_pass), **measured)  # type: ignore[arg-type]
 
-    def _resume(self, saved: Arrays) -> int:
-        self.done, self.rng.bit_generator.state = float(saved["done"]), json.loads(str(saved["rng"]))
+    def _resume(self, saved: Checkpoint, stages: int) -> int:
+        self.done, stage = saved.array("done").item(), saved.array("stage", kind=np.integer).item()
+        if not 1 <= stage <= stages:
+            raise saved.damaged(f"there is no stage {stage}")
+        generator = saved.array("rng", kind=np.str_).item()
+        try:
+            self.rng.bit_generator.state = json.loads(generator)
+        except (ValueError, TypeError, KeyError, OverflowError):
+            raise saved.damaged("its 'rng' is no state of the random generator") from None
         if not restore(self.state, saved):
             self._converge(4, 4, 0)  # other cells are held out now, and the columns must forget them
-        return int(saved["stage"])
+        return stage
 
     def _start(self) -> None:
         self._add_factors(_FIRST_RANK, _FAINT if self.state.hints else _CLEAR)

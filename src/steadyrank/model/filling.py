@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.core.errors import EmptyColumnWarning
 from steadyrank.core.matrices import cell_numbers
 from steadyrank.core.memory import require_memory
 from steadyrank.core.observations import Observations
@@ -95,5 +96,7 @@ def _unfilled_columns(model: "Model") -> NDArray[np.bool_]:
     if empty.any():
         names = ", ".join(repr(model.table.cols.name(col)) for col in np.flatnonzero(empty)[:10])
         more = f" and {empty.sum() - 10:,} more" if empty.sum() > 10 else ""
-        warnings.warn(f"nothing was observed in column {names}{more}; left empty", stacklevel=4)
+        warnings.warn(
+            f"nothing was observed in column {names}{more}; left empty", EmptyColumnWarning, stacklevel=4
+        )
     return empty

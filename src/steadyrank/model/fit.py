@@ -9,13 +9,14 @@ from typing import Any, Literal
 from steadyrank.backends.dask import is_dask
 from steadyrank.backends.torch import chosen_device
 from steadyrank.core.arguments import require_rank
+from steadyrank.core.checkpoint import Checkpoint
 from steadyrank.core.devices import Device, is_tensor
 from steadyrank.core.errors import InputError
 from steadyrank.core.matrices import Absent
 from steadyrank.core.progress import Progress, reporter
 from steadyrank.factor import fit_bayes
 from steadyrank.factor.estimate import Kind
-from steadyrank.factor.saves import Saves
+from steadyrank.factor.saves import FORMAT
 from steadyrank.model.blocks import observed_counts
 from steadyrank.model.components import Subspace
 from steadyrank.model.model import Model
@@ -88,9 +89,9 @@ def fit(
         if as_list(labels) or columns is not None or index is not None or absent != "missing":
             raise InputError("labels, columns, index and absent do not apply to Dask data")
         return fit_on_cluster(
-            data, long, Settings(kind, codes, log, bounds, rank, seed), Saves(checkpoint), report
+            data, long, Settings(kind, codes, log, bounds, rank, seed), Checkpoint(FORMAT, checkpoint), report
         )
-    saves = None if checkpoint is None else Saves(checkpoint)
+    saves = None if checkpoint is None else Checkpoint(FORMAT, checkpoint)
     make_model: Any = Model
     if is_tensor(data):
         from steadyrank.model.tensors import TensorModel, host_matrix
@@ -109,7 +110,7 @@ def fit(
     if method == "auto":
         with _working_on(device):
             estimate = fit_bayes(
-                observations, kind, rank=rank, seed=seed, report=report, device=device, saves=saves
+                observations, kind, rank=rank, seed=seed, report=report, device=device, checkpoint=saves
             )
     else:
         from steadyrank.convex.tuning import fit_convex

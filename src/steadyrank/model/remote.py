@@ -1,6 +1,5 @@
 """`fit` on a Dask cluster: each worker fits and reviews its own rows, and the client joins them."""
 
-import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.backends.dask.job import Shards, current_client, run_job, surviving
-from steadyrank.backends.dask.member import Post
+from steadyrank.backends.dask.attempts import Task, run_on_cluster
+from steadyrank.backends.dask.job import Shards
 from steadyrank.backends.dask.shards import Shard, is_frame, share_out
 from steadyrank.core.arguments import require_rank
+from steadyrank.core.checkpoint import Checkpoint
 from steadyrank.core.errors import InputError
 from steadyrank.core.observations import Observations
-from steadyrank.core.progress import Reporter, Step, reporter
+from steadyrank.core.progress import Reporter
 from steadyrank.core.team import current_team
 from steadyrank.factor import fit_bayes
 from steadyrank.factor.estimate import Estimate, Kind
-from steadyrank.factor.saves import Arrays, Saves
 from steadyrank.model import scores
 from steadyrank.model.blocks import observed_counts
 from steadyrank.model.components import Subspace
@@ -56,31 +55,25 @@ class _Part(NamedTuple):
     whole: tuple[Estimate, Scale, NDArray, NDArray] | None
 
 
-def fit_on_cluster(data: Any, long: Any, settings: Settings, saves: Saves, report: Reporter) -> Model:
+def fit_on_cluster(
+    data: Any, long: Any, settings: Settings, checkpoint: Checkpoint, report: Reporter
+) -> Model:
     """`data` is a Dask collection, or a `Table` that holds one with its labels."""
     matrix = data.matrix if isinstance(data, Table) else _chosen_columns(data, long)
-    client = current_client()
 
-    def receive(message: Step | tuple[str, Arrays]) -> None:
-        if isinstance(message, Step):
-            return report(message)
-        saves.identity, arrays = message
-        saves.keep(arrays)
+    def labelled(shards: Shards) -> Table:
+        return data if isinstance(data, Table) else _by_position(matrix, shards.shape)
 
-    def attempt() -> Model:
-        report(Step("sharing out", 0.0))
-        shards = share_out(client, matrix, by_rows=True)
+    def task_for(shards: Shards, span: slice) -> Task:
         if settings.rank is not None:
             require_rank(settings.rank, shards.shape)
-        table = data if isinstance(data, Table) else _by_position(matrix, shards.shape)
-        works: list[Any] = [
-            partial(_work, settings, _PostedSaves(saves), Labels.of(table.rows.values[span]), table.cols)
-            for span in map(shards.span, range(len(shards.workers)))
-        ]
-        outcomes, _ = run_job(client, shards, works, receive)
-        return _joined([outcome.sent for outcome in outcomes], shards, table, settings)
+        table = labelled(shards)
+        return partial(_fit_shard, settings, Labels.of(table.rows.values[span]), table.cols)
 
-    return surviving(attempt)
+    shards, outcomes, _ = run_on_cluster(
+        lambda client: share_out(client, matrix, by_rows=True), task_for, checkpoint, report
+    )
+    return _joined([outcome.sent for outcome in outcomes], shards, labelled(shards), settings)
 
 
 def _chosen_columns(data: Any, long: Any) -> Any:
@@ -103,25 +96,10 @@ def _by_position(data: Any, shape: tuple[int, int]) -> Table:
     return Table(data, rows, cols, Layout("pandas", long=list(data.columns)))
 
 
-class _PostedSaves(Saves):
-    """A member's view of the client's saves. They are the same on all members, so the first posts them."""
-
-    post: Post
-
-    def __init__(self, whole: Saves) -> None:
-        self.path, self.identity = whole.path, whole.identity
-        self.latest = {name: part for name, part in whole.latest.items() if name != "trust"}
-
-    def keep(self, arrays: Arrays) -> None:
-        if current_team().index == 0:
-            self.post((self.identity, arrays))
-
-
-def _work(
-    settings: Settings, saves: _PostedSaves, rows: Labels, cols: Labels, shard: Shard, post: Post
+def _fit_shard(
+    settings: Settings, rows: Labels, cols: Labels, shard: Shard, checkpoint: Checkpoint, report: Reporter
 ) -> tuple[_Part, None]:
-    team, saves, table = current_team(), copy.copy(saves), Table(shard.matrix, rows, cols)
-    saves.post, report = post, reporter(post if team.index == 0 else False)
+    team, table = current_team(), Table(shard.matrix, rows, cols)
     if settings.missing:
         table = replace(table, matrix=table.with_values(table.values.copy()))
         blank_codes(table.values, settings.missing)
@@ -129,7 +107,9 @@ def _work(
     if not (col_counts := team.total(own_counts)).any():
         raise InputError("data has no observed value")
     seen, kind, scale = prepare(table, settings.kind, settings.log, settings.bounds)
-    estimate = fit_bayes(seen, kind, rank=settings.rank, seed=settings.seed, report=report, saves=saves)
+    estimate = fit_bayes(
+        seen, kind, rank=settings.rank, seed=settings.seed, report=report, checkpoint=checkpoint
+    )
     review = Review.of(estimate, scale.modelled(table), FALSE_ALARM)
     # A distance is a root mean square, over the column's own cells and a few ordinary ones.
     squares = team.total(review.col_distances**2 * (own_counts + PRIOR_CELLS) - PRIOR_CELLS)

@@ -1,4 +1,4 @@
-"""The client's side of a job: start the members, relay their posts, and start again after a loss."""
+"""The client's side of a job: start the members, relay their posts, and notice a loss."""
 
 import pickle
 import secrets
@@ -6,17 +6,16 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from distributed import Client, Future, KilledWorker, Queue, default_client, wait
 
 from steadyrank.backends.dask.member import Job, Outcome, Work, take_part, without_kept
 from steadyrank.core.errors import InputError
 
-Result = TypeVar("Result")
 PATIENCE = 30.0
 """Seconds to wait on a cluster that has no workers."""
-_ATTEMPTS, _GLANCE, _LAST_WORDS = 6, 0.25, 5.0
+_GLANCE, _LAST_WORDS = 0.25, 5.0
 
 
 class Shards(NamedTuple):
@@ -57,18 +56,6 @@ def await_all(client: Client, futures: Sequence[Future]) -> None:
             future.result()
 
 
-def surviving(attempt: Callable[[], Result]) -> Result:
-    """Repeat `attempt`, which must share out the data anew, for as long as it fails by losing a worker."""
-    for _ in range(_ATTEMPTS - 1):
-        with suppress(_TeamLost):
-            return attempt()
-    try:
-        return attempt()
-    except _TeamLost as loss:
-        advice = "check the workers' memory, and that they can reach each other on any port"
-        raise ConnectionError(f"gave up after {_ATTEMPTS} attempts: {loss}; {advice}") from None
-
-
 def run_job(
     client: Client, shards: Shards, works: list[Work], receive: Callable[[Any], None]
 ) -> tuple[list[Outcome], list[Future]]:
@@ -102,8 +89,8 @@ def run_job(
             client.set_metadata(job.name, None)
 
 
-class _TeamLost(Exception):
-    pass
+class TeamLost(Exception):
+    """A worker, or a link between two, has gone. The others can try again."""
 
 
 def _watch(
@@ -117,19 +104,19 @@ def _watch(
             raise ConnectionError("the connection to the scheduler was lost")
         relay()
         if lost := set(workers) - client.nthreads().keys():
-            raise _TeamLost(f"the worker {lost.pop()} was lost")
+            raise TeamLost(f"the worker {lost.pop()} was lost")
         for index in finished:
             try:
                 outcomes[index] = answers[index].result(timeout=PATIENCE)
             except (KilledWorker, TimeoutError) as error:
-                raise _TeamLost(f"a worker was lost ({error})") from None
+                raise TeamLost(f"a worker was lost ({error})") from None
             failure = outcomes[index].error
             if failure and not isinstance(failure, ConnectionError):
                 raise failure
             if failure and not broken:  # the member that broke the link may yet say why
                 give_up, broken = time.monotonic() + _LAST_WORDS, str(failure)
     if broken:
-        raise _TeamLost(broken)
+        raise TeamLost(broken)
     return [outcomes[index] for index in range(len(answers))]
 
 
