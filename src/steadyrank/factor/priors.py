@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.convex.spectral import orthonormal
+from steadyrank.backends.linalg import orthonormal
 from steadyrank.factor.estimate.packing import Mixture
 from steadyrank.factor.estimate.rows import RowSide
 
