@@ -9,7 +9,7 @@ from cluster.problems import chunked, frame, planted, triples
 from gpu.devices import DEVICES, strictly
 
 import steadyrank as sr
-from steadyrank.convex import layout
+from steadyrank.convex.pipeline import scaled_data
 
 TOL = 1e-3
 CALLS = {
@@ -50,7 +50,7 @@ def case(name, share):
     """A matrix, and its solution in the dense block."""
     matrix = planted((130, 45) if list(CALLS).index(name) % 2 else (45, 130), share)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(layout, "DENSE_SHARE", 0.0)
+        patch.setattr(scaled_data, "DENSE_SHARE", 0.0)
         return matrix, CALLS[name](matrix)
 
 

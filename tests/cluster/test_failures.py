@@ -6,7 +6,7 @@ from cluster.problems import chunked, frame, planted, triples
 from distributed import Client
 
 import steadyrank as sr
-from steadyrank.convex import checkpoint
+from steadyrank.convex.pipeline import autosave
 
 SEEN = triples(planted((400, 60), 0.2))
 LONG = {"loss": sr.Absolute(), "penalty": 2e-3, "tol": 1e-5}
@@ -46,7 +46,7 @@ def test_an_error_on_one_worker_ends_every_member(cluster):
 
 
 def test_a_checkpoint_moves_between_a_cluster_and_one_machine(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "INTERVAL", 0.0)
+    monkeypatch.setattr(autosave, "INTERVAL", 0.0)
     path = tmp_path / "run"
     with pytest.raises(KeyboardInterrupt):
         sr.solve(frame(SEEN), **ENDLESS, progress=interrupt_at(8), checkpoint=path)
@@ -58,7 +58,7 @@ def test_a_checkpoint_moves_between_a_cluster_and_one_machine(cluster, tmp_path,
 
 
 def test_a_killed_worker_is_survived(cluster, monkeypatch):
-    monkeypatch.setattr(checkpoint, "INTERVAL", 0.0)
+    monkeypatch.setattr(autosave, "INTERVAL", 0.0)
     before, steps = sr.solve(frame(SEEN), sr.Huber(1), 1e-2), []
     victim = next(worker for worker in cluster.workers if worker.poll() is None)
 

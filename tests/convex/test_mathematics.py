@@ -8,9 +8,9 @@ from referee import LOSSES, observed, spiked, triples
 from steadyrank.backends.cpu.dense import DenseBlock
 from steadyrank.backends.cpu.sparse import SparseBlock
 from steadyrank.backends.linalg import unshared
-from steadyrank.convex.box import cells_outside
-from steadyrank.convex.dual import Dual, norm_bound
-from steadyrank.convex.spectral import factor_svd
+from steadyrank.convex.duality.box import cells_outside
+from steadyrank.convex.duality.dual import Dual, norm_bound
+from steadyrank.convex.factors import factor_svd
 from steadyrank.core.observations import Observations
 
 

@@ -10,7 +10,7 @@ from steadyrank.backends.torch import kernels
 from steadyrank.backends.torch.array import DeviceArray, to_device
 from steadyrank.backends.torch.blocks import DeviceDenseBlock, DeviceSparseBlock
 from steadyrank.backends.torch.intake import uploaded
-from steadyrank.convex.dual import Dual, norm_bound
+from steadyrank.convex.duality.dual import Dual, norm_bound
 
 EXPRESSIONS = {
     "weak scalar": lambda x, n: 2.5 * x - 1,

@@ -13,9 +13,9 @@ KILLED = """
 import os, signal, sys
 import numpy as np
 import steadyrank as sr
-from steadyrank.convex import checkpoint
+from steadyrank.convex.pipeline import autosave
 
-checkpoint.INTERVAL = 0.0
+autosave.INTERVAL = 0.0
 
 def kill(step):
     if "iteration 12," in step.detail:

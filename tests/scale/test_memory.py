@@ -7,7 +7,7 @@ import pytest
 from cluster.problems import planted
 
 import steadyrank as sr
-from steadyrank.convex.footprint import least_bytes
+from steadyrank.convex.pipeline.footprint import least_bytes
 from steadyrank.core import memory
 
 CAPPED = """

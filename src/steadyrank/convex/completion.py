@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from steadyrank.backends.block import Piece
 from steadyrank.backends.cpu.threads import serial_blas
-from steadyrank.convex.checkpoint import CheckpointPath, as_autosave
-from steadyrank.convex.dual import Dual, norm_bound
-from steadyrank.convex.entry import exact_call
-from steadyrank.convex.formulation import Bounds, Formulation
-from steadyrank.convex.layout import lay_out
+from steadyrank.convex.dispatch.entry import exact_call
+from steadyrank.convex.duality.dual import Dual, norm_bound
+from steadyrank.convex.pipeline.autosave import CheckpointPath, as_autosave
+from steadyrank.convex.pipeline.formulation import Bounds, Formulation
+from steadyrank.convex.pipeline.scaled_data import lay_out
 from steadyrank.convex.solution import Solution
 from steadyrank.convex.solvers import factored, proximal_gradient
 from steadyrank.core.arguments import require_count, require_positive

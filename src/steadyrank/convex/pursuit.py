@@ -10,10 +10,10 @@ from typing import Any, Literal
 import numpy as np
 
 from steadyrank.backends.block import Line
-from steadyrank.convex.checkpoint import CheckpointPath
-from steadyrank.convex.entry import exact_call
-from steadyrank.convex.formulation import Bounds, Formulation
-from steadyrank.convex.layout import Layout, has_repeats, lay_out, repeated_cell
+from steadyrank.convex.dispatch.entry import exact_call
+from steadyrank.convex.pipeline.autosave import CheckpointPath
+from steadyrank.convex.pipeline.formulation import Bounds, Formulation
+from steadyrank.convex.pipeline.scaled_data import Layout, has_repeats, lay_out, repeated_cell
 from steadyrank.convex.solution import Solution
 from steadyrank.core.arguments import require_positive
 from steadyrank.core.devices import Device

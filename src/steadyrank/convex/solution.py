@@ -7,8 +7,8 @@ import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
 from steadyrank.backends.cpu.entries import entries
-from steadyrank.convex.outlying import Outlying
-from steadyrank.convex.stopping import Record
+from steadyrank.convex.pipeline.outlying import Outlying
+from steadyrank.convex.solvers.stopping import Record
 from steadyrank.core.memory import require_memory
 from steadyrank.core.observations import as_indices
 from steadyrank.core.team import Traffic

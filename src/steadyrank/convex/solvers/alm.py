@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 from steadyrank.backends.block import Block, Piece
 from steadyrank.backends.cpu.products import product
 from steadyrank.backends.linalg import orthonormal, whitener
-from steadyrank.convex.box import least_product
-from steadyrank.convex.certificate import OUTLIER_LIMIT
-from steadyrank.convex.dual import Dual
-from steadyrank.convex.problem import Problem, State
+from steadyrank.convex.duality.box import least_product
+from steadyrank.convex.duality.certificate import OUTLIER_LIMIT
+from steadyrank.convex.duality.dual import Dual
+from steadyrank.convex.duality.problem import Problem, State
+from steadyrank.convex.factors import Factors, factor_svd
 from steadyrank.convex.solvers.pace import Misfit, Refinement, first_dtype, first_smoothing, needs_double
-from steadyrank.convex.spectral import Factors, factor_svd
 from steadyrank.losses.outliers import PieceMap
 
 MAX_ITER = 5000

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.backends.cpu.kernels.lanes import padded_width
+from steadyrank.convex.factors import Factors, factor_svd
 from steadyrank.convex.solvers.conjugate import Descent
 from steadyrank.convex.solvers.terms import SmoothPart
-from steadyrank.convex.spectral import Factors, factor_svd
 
 
 def descend_on_factors(

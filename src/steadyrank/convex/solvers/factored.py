@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 from steadyrank.backends.cpu.kernels.lanes import LANES, padded_width
 from steadyrank.backends.cpu.products import product
 from steadyrank.backends.linalg import svd
-from steadyrank.convex.problem import Problem, State
+from steadyrank.convex.duality.problem import Problem, State
+from steadyrank.convex.factors import Factors, add_constant
 from steadyrank.convex.solvers.conjugate import Descent
 from steadyrank.convex.solvers.factor_descent import descend_on_factors
+from steadyrank.convex.solvers.gap_estimate import Standing, take_stock
 from steadyrank.convex.solvers.pace import Misfit, Refinement, first_dtype, needs_double
 from steadyrank.convex.solvers.probe import Probe
-from steadyrank.convex.solvers.standing import Standing, take_stock
 from steadyrank.convex.solvers.terms import SmoothPart
-from steadyrank.convex.spectral import Factors, add_constant
 
 MAX_ITER = 500
 _STEPS_WHILE_GROWING, _FIRST_STEPS, _MOST_STEPS = 4, 10, 300

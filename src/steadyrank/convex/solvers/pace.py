@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.convex.problem import Problem, State
+from steadyrank.convex.duality.problem import Problem, State
 
 _EXACT_MISFIT = 1e-6
 _SINGLE_TOL, _SINGLE_RANGE, _SINGLE_SLOPE = 5e-5, 1e15, 1e4

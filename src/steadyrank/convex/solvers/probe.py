@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from steadyrank.backends.block import Block
 from steadyrank.backends.cpu.products import product
 from steadyrank.backends.linalg import Total, orthonormal, unshared, whitener
-from steadyrank.convex.dual import Dual
-from steadyrank.convex.spectral import Factors
+from steadyrank.convex.duality.dual import Dual
+from steadyrank.convex.factors import Factors
 
 _MAX_DEGREE = 16
 _MAX_GAIN = 100.0  # beyond this, single precision loses the weaker directions

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from steadyrank.backends.cpu.sparse import SparseBlock
 from steadyrank.backends.linalg import svd
-from steadyrank.convex.dual import Dual
-from steadyrank.convex.problem import Problem, State
+from steadyrank.convex.duality.dual import Dual
+from steadyrank.convex.duality.problem import Problem, State
+from steadyrank.convex.factors import Factors
 from steadyrank.convex.solvers.terms import DataTerm
-from steadyrank.convex.spectral import Factors
 from steadyrank.core.errors import InputError
 from steadyrank.core.memory import require_memory
 

@@ -11,12 +11,12 @@ from numpy.typing import DTypeLike, NDArray
 
 from steadyrank.backends.block import Piece
 from steadyrank.backends.cpu.sparse import SparseBlock
-from steadyrank.convex.box import cells_outside, least_product
-from steadyrank.convex.certificate import OUTLIER_LIMIT, RADIUS_FLOOR
-from steadyrank.convex.dual import Dual
-from steadyrank.convex.problem import Problem
+from steadyrank.convex.duality.box import cells_outside, least_product
+from steadyrank.convex.duality.certificate import OUTLIER_LIMIT, RADIUS_FLOOR
+from steadyrank.convex.duality.dual import Dual
+from steadyrank.convex.duality.problem import Problem
+from steadyrank.convex.factors import Factors
 from steadyrank.convex.solvers.pace import Misfit, first_smoothing
-from steadyrank.convex.spectral import Factors
 from steadyrank.core.observations import Observations
 
 

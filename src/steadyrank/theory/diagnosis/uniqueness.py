@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.linalg import LinearOperator, cg
 
-from steadyrank.convex.dual import Dual, norm_bound
+from steadyrank.convex.duality.dual import Dual, norm_bound
 from steadyrank.theory.diagnosis.tangent import Tangent
 
 _AIM, _GOOD_ENOUGH = 0.97, 0.995

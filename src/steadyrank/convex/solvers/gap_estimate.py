@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.backends.cpu.products import product
+from steadyrank.convex.factors import Factors
 from steadyrank.convex.solvers.pace import Misfit
 from steadyrank.convex.solvers.terms import SmoothPart
-from steadyrank.convex.spectral import Factors
 
 
 class Standing(NamedTuple):

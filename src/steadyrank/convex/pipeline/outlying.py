@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from steadyrank.backends.block import Piece
 from steadyrank.backends.cpu.sparse import SparseBlock
 from steadyrank.backends.cpu.threads import serial_blas
-from steadyrank.convex.certificate import Certificate, fields
-from steadyrank.convex.layout import Layout
+from steadyrank.convex.duality.certificate import Certificate, fields
+from steadyrank.convex.pipeline.scaled_data import Layout
 from steadyrank.core.matrices import cell_numbers
 from steadyrank.core.observations import Observations
 from steadyrank.losses.outliers import OutlierCost, Split

@@ -13,9 +13,9 @@ from steadyrank.backends.dask.attempts import run_on_cluster
 from steadyrank.backends.dask.job import Shards
 from steadyrank.backends.dask.member import Outcome
 from steadyrank.backends.dask.shards import Shard, is_frame, share_out
-from steadyrank.convex.checkpoint import Autosave
 from steadyrank.convex.completion import checked_norm_weights
-from steadyrank.convex.formulation import require_start
+from steadyrank.convex.pipeline.autosave import Autosave
+from steadyrank.convex.pipeline.formulation import require_start
 from steadyrank.convex.solution import Solution
 from steadyrank.core.checkpoint import Checkpoint
 from steadyrank.core.errors import InputError

@@ -14,15 +14,15 @@ from numpy.typing import NDArray
 
 from steadyrank.backends.cpu.dense import DenseBlock
 from steadyrank.backends.cpu.threads import serial_blas
-from steadyrank.convex.checkpoint import CheckpointPath, as_autosave
-from steadyrank.convex.layout import Layout
-from steadyrank.convex.outlying import OutlyingPart
-from steadyrank.convex.problem import Problem, State
+from steadyrank.convex.duality.problem import Problem, State
+from steadyrank.convex.factors import Factors, factor_svd
+from steadyrank.convex.pipeline.autosave import CheckpointPath, as_autosave
+from steadyrank.convex.pipeline.outlying import OutlyingPart
+from steadyrank.convex.pipeline.scaled_data import Layout
+from steadyrank.convex.pipeline.steep import flattened, restated
 from steadyrank.convex.solution import Solution
 from steadyrank.convex.solvers import alm, factored
-from steadyrank.convex.spectral import Factors, factor_svd
-from steadyrank.convex.steep import flattened, restated
-from steadyrank.convex.stopping import run
+from steadyrank.convex.solvers.stopping import run
 from steadyrank.core.arguments import require_bounds, require_count, require_positive
 from steadyrank.core.errors import InputError, InputTypeError
 from steadyrank.core.progress import Progress, reporter

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from steadyrank.backends.block import Piece
-from steadyrank.convex.certificate import Certificate, fields
-from steadyrank.convex.problem import Problem
+from steadyrank.convex.duality.certificate import Certificate, fields
+from steadyrank.convex.duality.problem import Problem
 from steadyrank.losses.outliers import CellCost
 
 _FAR = 1e7  # in scales, and as a slope

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from math import log, nan
 from typing import NamedTuple
 
-from steadyrank.convex.certificate import Certificate, certify
-from steadyrank.convex.problem import Problem, State
+from steadyrank.convex.duality.certificate import Certificate, certify
+from steadyrank.convex.duality.problem import Problem, State
 from steadyrank.core.progress import Reporter, Step
 
 

@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.backends.block import Block, Field, Piece
-from steadyrank.convex.box import move_inside
-from steadyrank.convex.dual import norm_bound
-from steadyrank.convex.problem import Problem, State
-from steadyrank.convex.spectral import Factors, add_constant, factor_svd
+from steadyrank.convex.duality.box import move_inside
+from steadyrank.convex.duality.dual import norm_bound
+from steadyrank.convex.duality.problem import Problem, State
+from steadyrank.convex.factors import Factors, add_constant, factor_svd
 
 OUTLIER_LIMIT = 20.0
 """Outliers count towards the gap's divisor up to this many times the data's scale."""

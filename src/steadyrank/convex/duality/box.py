@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.backends.block import Block
-from steadyrank.convex.spectral import Factors, add_constant
+from steadyrank.convex.factors import Factors, add_constant
 
 Result = TypeVar("Result")
 

@@ -30,11 +30,11 @@ def exact_call(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
         if device is None and hasattr(start, "on_host"):
             options["warm_start"] = start.on_host()
         if device is not None:
-            from steadyrank.convex.on_device import solve_on_device
+            from steadyrank.convex.dispatch.device import solve_on_device
 
             result = solve_on_device(function, data, options, device)
         elif is_dask(data):
-            from steadyrank.convex.remote import solve_on_cluster
+            from steadyrank.convex.dispatch.cluster import solve_on_cluster
 
             result = solve_on_cluster(call, data, options)
         else:

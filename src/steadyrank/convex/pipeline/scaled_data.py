@@ -14,7 +14,7 @@ from steadyrank.backends.block import Block, Piece
 from steadyrank.backends.cpu.dense import DenseBlock
 from steadyrank.backends.cpu.mapped import MappedBlock, is_mapped
 from steadyrank.backends.cpu.sparse import SparseBlock
-from steadyrank.convex.footprint import require_room_for_data
+from steadyrank.convex.pipeline.footprint import require_room_for_data
 from steadyrank.core.devices import OnDevice
 from steadyrank.core.errors import InputError
 from steadyrank.core.hashing import scrambled

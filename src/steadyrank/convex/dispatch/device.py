@@ -13,7 +13,7 @@ from steadyrank.backends.torch.array import tensor_of, to_device
 from steadyrank.backends.torch.device import require_device_memory, working_on
 from steadyrank.backends.torch.intake import real_array, tensor_matrix, uploaded
 from steadyrank.backends.torch.transfer import download, torch_dtype, upload
-from steadyrank.convex.outlying import OutlyingPart
+from steadyrank.convex.pipeline.outlying import OutlyingPart
 from steadyrank.convex.solution import Solution
 from steadyrank.core.devices import is_tensor
 from steadyrank.core.errors import InputError

@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Callable
 
-from steadyrank.convex.spectral import Factors
+from steadyrank.convex.factors import Factors
 from steadyrank.core.checkpoint import Checkpoint, CheckpointFormat
 from steadyrank.core.team import current_team
 

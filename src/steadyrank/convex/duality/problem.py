@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.backends.block import Block
-from steadyrank.convex.dual import Dual
-from steadyrank.convex.spectral import Factors
+from steadyrank.convex.duality.dual import Dual
+from steadyrank.convex.factors import Factors
 from steadyrank.losses.loss import Loss
 
 

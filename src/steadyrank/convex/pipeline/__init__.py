@@ -1,0 +1,1 @@
+"""From the user's data and formula to a `Problem`, and from its certificate back to a `Solution`."""
