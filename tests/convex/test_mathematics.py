@@ -1,4 +1,4 @@
-"""The pieces beneath the solvers, against dense linear algebra."""
+"""The panels beneath the solvers, against dense linear algebra."""
 
 import numpy as np
 import pytest
@@ -53,8 +53,8 @@ def test_each_loss_gives_the_gradient_of_its_moreau_envelope(name, smoothing):
     loss, rho = LOSSES[name]
     points, grid = np.linspace(-3, 3, 24), np.linspace(-4, 4, 80_001)
     block = SparseBlock(Observations(np.zeros(24, int), np.arange(24), points), float)
-    split, softness = loss.parts().split(block, lambda piece: points, smoothing, 1.0)
-    slopes = split.noise(block.pieces[0], points) / softness
+    split, variance = loss.parts().split(block, lambda panel: points, smoothing, 1.0)
+    slopes = split.noise(block.panels[0], points) / variance
     # A slope z belongs to the point x if x - smoothing z minimises rho(u) - z u.
     nearest = points - smoothing * slopes
     least = (rho(grid).value - slopes[:, None] * grid).min(axis=1)
@@ -85,5 +85,5 @@ def test_screening_misses_no_cell_outside_the_box():
 def test_both_blocks_sum_lines_alike(line):
     array = spiked((700, 300))
     for block in (DenseBlock(array), SparseBlock(observed(array), float)):
-        sums = block.line_sums(lambda piece, block=block: np.nan_to_num(block.values[piece.index]), line)
+        sums = block.line_sums(lambda panel, block=block: np.nan_to_num(block.values[panel.index]), line)
         np.testing.assert_allclose(sums, np.nansum(array, axis=int(line == "rows")))

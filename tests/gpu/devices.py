@@ -19,7 +19,7 @@ DEVICES = _names()
 
 @contextmanager
 def strictly():
-    """Small pieces, checked sparse indices, and no use for a tensor that is made without naming a device."""
+    """Small panels, checked sparse indices, and no use for a tensor that is made without naming a device."""
     import torch
 
     from steadyrank.backends.torch import blocks
@@ -31,5 +31,5 @@ def strictly():
 
     with pytest.MonkeyPatch.context() as patch, torch.device("meta"):
         patch.setattr(torch, "sparse_csr_tensor", checked)
-        patch.setattr(blocks._OnDevice, "piece_cells", 1000)
+        patch.setattr(blocks._OnDevice, "panel_cells", 1000)
         yield

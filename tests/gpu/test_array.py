@@ -85,8 +85,8 @@ def test_sparse_products_with_repeats_and_empty_lines(device, count, rank):
         (block.times(block.values, right), whole @ right),
         (block.transposed_times(block.values, left), whole.T @ left),
         (block.sample(left, right), (left @ right.T)[rows, cols][np.asarray(block.order)]),
-        (block.line_sums(lambda piece: block.values[piece.index], "rows"), whole.sum(axis=1)),
-        (block.line_sums(lambda piece: block.values[piece.index], "columns"), whole.sum(axis=0)),
+        (block.line_sums(lambda panel: block.values[panel.index], "rows"), whole.sum(axis=1)),
+        (block.line_sums(lambda panel: block.values[panel.index], "columns"), whole.sum(axis=0)),
     ]:
         np.testing.assert_allclose(np.asarray(found), expected, atol=1e-10, strict=True)
 

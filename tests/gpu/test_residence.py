@@ -40,7 +40,7 @@ class Crossings(torch.overrides.TorchFunctionMode):
 @pytest.mark.parametrize("share", [0.9, 0.28], ids=["dense", "sparse"])
 @pytest.mark.parametrize("name", CALLS)
 def test_only_small_matrices_cross(device, monkeypatch, name, share):
-    monkeypatch.setattr(blocks._OnDevice, "piece_cells", 20_000)
+    monkeypatch.setattr(blocks._OnDevice, "panel_cells", 20_000)
     data = torch.tensor(planted((HEIGHT, 12), share, rank=2), device=device)
     with Crossings() as crossings:
         solution = CALLS[name](data)

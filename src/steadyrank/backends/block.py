@@ -13,8 +13,6 @@ from typing import Any, Literal, Self, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from steadyrank.backends.cpu.kernels import dense
-from steadyrank.backends.cpu.threads import parallel_map, parallel_sum
 from steadyrank.core.team import Summable, Team, current_team, team_property
 
 Result = TypeVar("Result")
@@ -22,10 +20,10 @@ Line = Literal["rows", "columns"]
 
 
 @dataclass(eq=False)
-class Piece(ABC):
+class Panel(ABC):
     """Some whole rows of a block: few enough for arithmetic on them to stay in cache.
 
-    `index` picks the piece out of any array laid out like the block's `values`, and `rows` out of any
+    `index` picks the panel out of any array laid out like the block's `values`, and `rows` out of any
     with one entry per row. `weights` multiply the quadratic part of a loss and `prices` its linear part.
     """
 
@@ -36,19 +34,19 @@ class Piece(ABC):
 
     @abstractmethod
     def sample(self, left: NDArray, right: NDArray) -> NDArray:
-        """The entries of `left @ right.T` in this piece, for factors from `Block.prepare`."""
+        """The entries of `left @ right.T` in this panel, for factors from `Block.prepare`."""
 
     @abstractmethod
     def line_sums(self, cells: NDArray, line: Line) -> NDArray:
-        """Sums of per-cell numbers over each of the piece's rows, or over each column."""
+        """Sums of per-cell numbers over each of the panel's rows, or over each column."""
 
     @abstractmethod
     def spread(self, per_line: NDArray, line: Line) -> NDArray:
-        """One number for each row of the block, or for each column, as an array over the piece's cells."""
+        """One number for each row of the block, or for each column, as an array over the panel's cells."""
 
 
-Field = Callable[[Piece], NDArray]
-"""One number per cell, worked out piece by piece."""
+Field = Callable[[Panel], NDArray]
+"""One number per cell, worked out panel by panel."""
 
 
 class Block(ABC):
@@ -56,14 +54,15 @@ class Block(ABC):
 
     shape: tuple[int, int]
     values: NDArray
-    pieces: list[Piece]
+    panels: list[Panel]
     weights: NDArray | None = None
     prices: NDArray | None = None
     team: Team
-    kernels: Any = dense
+    kernels: Any
     """The fused passes over dense cells."""
-    part_size = 1 << 16
-    slab_cells = 1 << 18
+    part_size: int
+    """How many entries of a long vector to work on at a time."""
+    slab_cells: int
     """How many cells of a factored matrix to work out at a time."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -83,12 +82,12 @@ class Block(ABC):
     @team_property
     def count(self) -> int:
         """The observations of the whole matrix."""
-        return int(self.sum_over_cells(lambda piece: np.count_nonzero(~np.isnan(self.values[piece.index]))))
+        return int(self.sum_over_cells(lambda panel: np.count_nonzero(~np.isnan(self.values[panel.index]))))
 
     @team_property
     def extent(self) -> float:
         """The largest size of a value."""
-        sizes = self.map(lambda piece: np.fmax.reduce(np.abs(self.values[piece.index]), axis=None, initial=0))
+        sizes = self.map(lambda panel: np.fmax.reduce(np.abs(self.values[panel.index]), axis=None, initial=0))
         return self.largest(float(max(sizes)))
 
     def cells_per(self, line: Line) -> float:
@@ -102,48 +101,49 @@ class Block(ABC):
         """The maximum of a number over all blocks of the matrix."""
         return self.team.largest(share)
 
-    def sum_over_cells(self, function: Callable[[Piece], Any]) -> Any:
-        """The sum of `function` over all pieces of all blocks. It must return a number or a new array."""
-        return self.total(parallel_sum(function, self.pieces))
+    @abstractmethod
+    def sum_over_cells(self, function: Callable[[Panel], Any]) -> Any:
+        """The sum of `function` over all panels of all blocks. It must return a number or a new array."""
 
     def line_sums(self, field: Field, line: Line) -> NDArray:
         """Sums of a field over each of this block's rows, or over each whole column."""
         if line == "rows":
-            return np.concatenate(self.map(lambda piece: piece.line_sums(field(piece), line)))
-        return self.sum_over_cells(lambda piece: piece.line_sums(field(piece), line))
+            return np.concatenate(self.map(lambda panel: panel.line_sums(field(panel), line)))
+        return self.sum_over_cells(lambda panel: panel.line_sums(field(panel), line))
 
-    def map(self, function: Callable[[Piece], Result]) -> list[Result]:
-        """`function` of every piece, on all cores."""
-        return self.map_over(function, self.pieces)
+    def map(self, function: Callable[[Panel], Result]) -> list[Result]:
+        """`function` of every panel, on all cores."""
+        return self.map_over(function, self.panels)
 
+    @abstractmethod
     def map_over(self, function: Callable[[Any], Result], parts: Sequence[Any]) -> list[Result]:
-        return parallel_map(function, parts)
+        """`function` of each part, in order."""
 
     def parts(self, start: int, stop: int) -> list[slice]:
         """A range of a long vector, cut for `map_over`."""
         return [slice(at, min(at + self.part_size, stop)) for at in range(start, stop, self.part_size)]
 
+    @abstractmethod
     def hold(self, array: NDArray) -> NDArray:
         """The array in the memory that holds the data, where `empty` and `zeros` also make theirs."""
-        return array
 
-    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
-        return np.empty(shape, dtype)
+    @abstractmethod
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray: ...
 
-    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
-        return np.zeros(shape, dtype)
+    @abstractmethod
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray: ...
 
     @abstractmethod
     def astype(self, dtype: DTypeLike) -> Self:
         """The block in a working precision. It shares the data if it can."""
 
     @abstractmethod
-    def residual(self, piece: Piece, estimate: NDArray) -> NDArray:
-        """The piece's data minus `estimate`, in the latter's precision, with 0 in the gaps."""
+    def residual(self, panel: Panel, estimate: NDArray) -> NDArray:
+        """The panel's data minus `estimate`, in the latter's precision, with 0 in the gaps."""
 
     @abstractmethod
     def prepare(self, factor: NDArray, dtype: np.dtype | None = None) -> NDArray:
-        """A thin matrix in the form that `Piece.sample` takes; it may gain columns of zeros."""
+        """A thin matrix in the form that `Panel.sample` takes; it may gain columns of zeros."""
 
     @abstractmethod
     def times(self, cells: NDArray, right: NDArray) -> NDArray:

@@ -8,20 +8,19 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from steadyrank.backends.block import Piece
-from steadyrank.backends.cpu.threads import serial_blas
 from steadyrank.convex.dispatch.entry import exact_call
-from steadyrank.convex.duality.dual import Dual, norm_bound
 from steadyrank.convex.pipeline.autosave import CheckpointPath, as_autosave
 from steadyrank.convex.pipeline.formulation import Bounds, Formulation
-from steadyrank.convex.pipeline.scaled_data import lay_out
+from steadyrank.convex.pipeline.largest_penalty import largest_penalty
+from steadyrank.convex.pipeline.scaled_data import scale_data
+from steadyrank.convex.pipeline.weights import checked_norm_weights, weighted_observations
 from steadyrank.convex.solution import Solution
 from steadyrank.convex.solvers import factored, proximal_gradient
 from steadyrank.core.arguments import require_count, require_positive
 from steadyrank.core.devices import Device
 from steadyrank.core.errors import InputError, InputTypeError
 from steadyrank.core.matrices import Absent, Matrix, as_observations
-from steadyrank.core.observations import Observations, as_real
+from steadyrank.core.observations import Observations
 from steadyrank.core.progress import Progress, Step, reporter
 from steadyrank.core.team import current_team
 from steadyrank.losses.cellwise import CellLoss
@@ -125,23 +124,6 @@ def solve_path(
     return path
 
 
-def largest_penalty(formulation: Formulation) -> float:
-    """The penalty from which B = 0 is optimal: the spectral norm of the loss's slopes there."""
-    problem, _ = replace(formulation, penalty=1 / formulation.count).problem(None, 1e-3)
-    block, softness = problem.block.astype(float), problem.loss.fixed_softness or 1e-12 * problem.scale
-    slopes = block.empty(block.values.shape, float)
-    split = problem.loss.outliers.split(block, lambda piece: block.values[piece.index], softness)
-
-    def fill(piece: Piece) -> None:
-        noise = split.noise(piece, block.residual(piece, np.zeros_like(slopes[piece.index])))
-        slopes[piece.index] = noise / softness * (1.0 if piece.weights is None else piece.weights)
-
-    with serial_blas():
-        block.map(fill)
-        norm, _ = norm_bound(Dual([(block, slopes)]), 0.0, 1e-2, insist=True)
-    return norm * (1 + 1e-5) / formulation.count or 1.0
-
-
 def _formulate(
     matrix: Matrix,
     loss: CellLoss,
@@ -160,7 +142,7 @@ def _formulate(
         raise InputError(f"solver must be one of {', '.join(map(repr, _SOLVERS))}, not {solver!r}")
     prices = count = scales = None
     if weights is not None:
-        matrix, weights = _weighted(matrix, weights)
+        matrix, weights = weighted_observations(matrix, weights)
         prices, count = weights, current_team().total(float(weights.sum()))
     if norm_weights is not None:
         if bounds is not None:
@@ -171,45 +153,13 @@ def _formulate(
         prices = (1.0 if prices is None else prices) / stretch
         weights = prices / stretch
     may_be_dense = solver == "auto" and radius is None and max_rank is None
-    layout = lay_out(matrix, may_be_dense=may_be_dense, weights=weights, prices=prices)
+    scaled = scale_data(matrix, may_be_dense=may_be_dense, weights=weights, prices=prices)
     return Formulation(
-        layout,
+        scaled,
         loss.parts(),
         radius=None if radius is None else require_positive(radius, "radius"),
-        count=count or layout.block.count,
+        count=count or scaled.block.count,
         max_rank=None if max_rank is None else require_count(max_rank, "max_rank"),
         norm_weights=scales,
         solver=_SOLVERS[solver],
     )
-
-
-def _weighted(matrix: Matrix, weights: ArrayLike) -> tuple[Observations, NDArray]:
-    """The observations that have weight, and their weights scaled to a mean of 1."""
-    weights, seen = as_real(weights, "weights"), as_observations(matrix)
-    if isinstance(matrix, Observations) and weights.shape == matrix.values.shape:
-        weights = weights[~np.isnan(matrix.values)]
-    elif weights.shape == matrix.shape:
-        weights = weights[seen.rows, seen.cols]
-    if weights.shape != seen.values.shape:
-        raise InputError(
-            f"weights must have one entry for each of the {len(seen)} observations, "
-            f"or the data's shape {seen.shape}; their shape is {weights.shape}"
-        )
-    kept = weights > 0
-    mass, count = current_team().total(np.array([weights.sum(dtype=float), np.count_nonzero(kept)]))
-    if not (np.isfinite(weights).all() and weights.min(initial=0) >= 0 and count):
-        raise InputError("weights must be finite, at least 0, and not all 0")
-    return seen if kept.all() else seen.take(kept), weights[kept] / (mass / count)
-
-
-def checked_norm_weights(
-    norm_weights: tuple[ArrayLike, ArrayLike], shape: tuple[int, ...]
-) -> tuple[NDArray, NDArray]:
-    rows, cols = (as_real(side, "norm_weights").astype(float) for side in norm_weights)
-    if (*rows.shape, *cols.shape) != shape or not all(
-        ((side > 0) & (side < np.inf)).all() for side in (rows, cols)
-    ):
-        raise InputError(
-            f"norm_weights must be two arrays of positive numbers, of lengths {shape[0]} and {shape[1]}"
-        )
-    return rows, cols

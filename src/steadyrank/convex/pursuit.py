@@ -13,7 +13,8 @@ from steadyrank.backends.block import Line
 from steadyrank.convex.dispatch.entry import exact_call
 from steadyrank.convex.pipeline.autosave import CheckpointPath
 from steadyrank.convex.pipeline.formulation import Bounds, Formulation
-from steadyrank.convex.pipeline.scaled_data import Layout, has_repeats, lay_out, repeated_cell
+from steadyrank.convex.pipeline.repeats import has_repeats, repeated_cell
+from steadyrank.convex.pipeline.scaled_data import ScaledData, scale_data
 from steadyrank.convex.solution import Solution
 from steadyrank.core.arguments import require_positive
 from steadyrank.core.devices import Device
@@ -47,9 +48,9 @@ def pcp(
 
     w is `sparse_penalty`, by default 1 / sqrt(observed share x max(p, q)).
     """
-    layout = _one_value_a_cell(data)
-    loss = Loss(_cell_cost(layout, sparse_penalty), _noise_within(0))
-    return Formulation(layout, loss).solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
+    scaled = _one_value_a_cell(data)
+    loss = Loss(_cell_cost(scaled, sparse_penalty), _noise_within(0))
+    return Formulation(scaled, loss).solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
 
 
 @exact_call
@@ -68,9 +69,9 @@ def stable_pcp(
     device: Device = None,
 ) -> Solution:
     """`pcp` subject to ||P(M - L - S)||_F <= `noise`: about sigma sqrt(n) for n cells with noise sigma."""
-    layout = _one_value_a_cell(data)
-    loss = Loss(_cell_cost(layout, sparse_penalty), _noise_within(noise))
-    return Formulation(layout, loss).solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
+    scaled = _one_value_a_cell(data)
+    loss = Loss(_cell_cost(scaled, sparse_penalty), _noise_within(noise))
+    return Formulation(scaled, loss).solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
 
 
 @exact_call
@@ -92,13 +93,13 @@ def sqrt_pcp(
 
     w is as in `pcp`. m is `noise_penalty`, by default sqrt(min(p, q) / 2).
     """
-    layout = _one_value_a_cell(data)
+    scaled = _one_value_a_cell(data)
     if noise_penalty is None:
-        noise_penalty = sqrt(layout.block.shape[1] / 2)
+        noise_penalty = sqrt(scaled.block.shape[1] / 2)
     loss = Loss(
-        _cell_cost(layout, sparse_penalty), NormNoise(require_positive(noise_penalty, "noise_penalty"))
+        _cell_cost(scaled, sparse_penalty), NormNoise(require_positive(noise_penalty, "noise_penalty"))
     )
-    return Formulation(layout, loss).solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
+    return Formulation(scaled, loss).solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
 
 
 @exact_call
@@ -124,14 +125,14 @@ def outlier_pursuit(
     """
     if axis not in _AXES:
         raise InputError(f"axis must be 'rows' (or 0) or 'columns' (or 1), not {axis!r}")
-    layout = _one_value_a_cell(data)
-    line = _in_block(layout, _AXES[axis])
+    scaled = _one_value_a_cell(data)
+    line = _in_block(scaled, _AXES[axis])
     if sparse_penalty is None:
         sparse_penalty = min(
-            2 / sqrt(0.1 * (layout.block.height if line == "rows" else layout.block.shape[1])), 0.9
+            2 / sqrt(0.1 * (scaled.block.height if line == "rows" else scaled.block.shape[1])), 0.9
         )
     loss = Loss(LineCost(require_positive(sparse_penalty, "sparse_penalty"), line), _noise_within(noise))
-    return Formulation(layout, loss).solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
+    return Formulation(scaled, loss).solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
 
 
 @exact_call
@@ -167,15 +168,15 @@ def low_rank_plus_sparse(
         means = np.bincount(cell, matrix.values) / repeats
         scatter = current_team().total(float(np.square(matrix.values - means[cell]).sum()))
         matrix = Observations(matrix.rows[first], matrix.cols[first], means, matrix.shape)
-    layout = lay_out(matrix, weights=repeats)
-    count = layout.block.count if repeats is None else layout.block.total(int(repeats.sum()))
+    scaled = scale_data(matrix, weights=repeats)
+    count = scaled.block.count if repeats is None else scaled.block.total(int(repeats.sum()))
     price = count * require_positive(sparse_penalty, "sparse_penalty")
     bound = inf if sparse_bound is None else require_positive(sparse_bound, "sparse_bound")
     cost: OutlierCost = CellCost(-price, price, bound)
     if sparsity != "cells":
-        cost = LineCost(price, _in_block(layout, sparsity), bound)
+        cost = LineCost(price, _in_block(scaled, sparsity), bound)
     formulation = Formulation(
-        layout,
+        scaled,
         Loss(cost, QuadraticNoise(0.5)),
         require_positive(penalty, "penalty"),
         count=count,
@@ -184,18 +185,18 @@ def low_rank_plus_sparse(
     return formulation.solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
 
 
-def _one_value_a_cell(matrix: Matrix) -> Layout:
+def _one_value_a_cell(matrix: Matrix) -> ScaledData:
     if isinstance(matrix, Observations) and (cell := repeated_cell(matrix := as_observations(matrix))):
         raise InputError(
             f"row {cell[0]}, column {cell[1]} is observed more than once, and this model needs "
             "one value a cell; solve and low_rank_plus_sparse take repeats"
         )
-    return lay_out(matrix)
+    return scale_data(matrix)
 
 
-def _cell_cost(layout: Layout, price: float | None) -> CellCost:
+def _cell_cost(scaled: ScaledData, price: float | None) -> CellCost:
     if price is None:
-        price = 1 / sqrt(layout.block.cells_per("columns"))
+        price = 1 / sqrt(scaled.block.cells_per("columns"))
     price = require_positive(price, "sparse_penalty")
     return CellCost(-price, price)
 
@@ -208,5 +209,5 @@ def _noise_within(radius: float) -> NoiseCost:
     )
 
 
-def _in_block(layout: Layout, line: Line) -> Line:
-    return line if not layout.transposed else "rows" if line == "columns" else "columns"
+def _in_block(scaled: ScaledData, line: Line) -> Line:
+    return line if not scaled.transposed else "rows" if line == "columns" else "columns"

@@ -1,17 +1,27 @@
 """What every exact call returns."""
 
 from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
 from steadyrank.backends.cpu.entries import entries
-from steadyrank.convex.pipeline.outlying import Outlying
 from steadyrank.convex.solvers.stopping import Record
 from steadyrank.core.memory import require_memory
 from steadyrank.core.observations import as_indices
 from steadyrank.core.team import Traffic
+
+
+class Outlying(Protocol):
+    """The sparse part, wherever it is held."""
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The precision of the data."""
+
+    def matrix(self) -> Any: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -4,6 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from math import inf
 
+import numpy as np
+from numpy.typing import NDArray
+
 from steadyrank.core.arguments import require_positive
 from steadyrank.core.errors import InputError
 from steadyrank.losses.loss import Loss
@@ -17,6 +20,15 @@ class CellLoss(ABC):
     @abstractmethod
     def parts(self) -> Loss:
         """The loss as an outlier cost and a noise cost."""
+
+    def derivative(self, residuals: NDArray) -> NDArray:
+        """rho'(x). At a corner, the slope to its right."""
+        loss = self.parts()
+        assert isinstance(loss.outliers, CellCost)
+        low, high = loss.outliers.low, loss.outliers.high
+        if loss.fixed_variance:
+            return np.clip(residuals / loss.fixed_variance, low, high)
+        return np.where(residuals < 0, low, high)
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,10 @@ class Huber(CellLoss):
 
     def parts(self) -> Loss:
         return Loss(CellCost(-2 * float(self.kappa), 2 * float(self.kappa)), _SQUARE)
+
+    def irls_weights(self, residuals: NDArray) -> NDArray:
+        """rho'(x) / 2x, for iteratively reweighted least squares."""
+        return 1 / np.maximum(np.abs(residuals) / self.kappa, 1)
 
 
 @dataclass(frozen=True)

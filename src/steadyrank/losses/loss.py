@@ -17,28 +17,28 @@ class Loss:
     noise: NoiseCost
 
     @property
-    def fixed_softness(self) -> float:
+    def fixed_variance(self) -> float:
         """The inverse of the loss's largest curvature: 0 if it has corners."""
-        return self.noise.softness if isinstance(self.noise, QuadraticNoise) else 0.0
+        return self.noise.variance if isinstance(self.noise, QuadraticNoise) else 0.0
 
     def split(
         self, block: Block, field: Field, smoothing: float, guess: float, accuracy: float = 1e-10
     ) -> tuple[Split, float]:
-        """The proximal map of the loss, and the softness t that it used.
+        """The proximal map of the loss, and the variance t that it used.
 
         The gradient of the loss's Moreau envelope with parameter `smoothing` is weights * noise / t.
         `guess` is a t that is likely to be near, and `accuracy` the relative change at which to accept one.
         """
         if isinstance(self.noise, QuadraticNoise):
-            softness = smoothing + self.noise.softness
+            variance = smoothing + self.noise.variance
         else:
-            softness = max(guess, smoothing)
+            variance = max(guess, smoothing)
             for _ in range(50):
-                energy = self.outliers.energy(block, field, softness)
-                previous, softness = softness, _balance(self.noise, energy, smoothing, softness)
-                if abs(softness - previous) <= accuracy * previous or not 1e-12 < softness / guess < 1e12:
+                energy = self.outliers.energy(block, field, variance)
+                previous, variance = variance, _balance(self.noise, energy, smoothing, variance)
+                if abs(variance - previous) <= accuracy * previous or not 1e-12 < variance / guess < 1e12:
                     break
-        return self.outliers.split(block, field, softness), softness
+        return self.outliers.split(block, field, variance), variance
 
     def rescaled(self, unit: float, gain: float) -> "Loss":
         """The loss of residuals measured in `unit`, divided by `unit * gain`."""
@@ -48,11 +48,11 @@ class Loss:
 def _balance(
     noise: BoundedNoise | NormNoise, energy: Callable[[float], float], smoothing: float, near: float
 ) -> float:
-    """The softness at which the two costs agree on the noise, within the stride that `energy` is good for."""
+    """The variance at which the two costs agree on the noise, within the stride that `energy` is good for."""
     low, high = max(near / _MAX_STRIDE, smoothing), near * _MAX_STRIDE
 
-    def mismatch(softness: float) -> float:
-        return noise.mismatch(softness - smoothing, sqrt(energy(softness)) / softness)
+    def mismatch(variance: float) -> float:
+        return noise.mismatch(variance - smoothing, sqrt(energy(variance)) / variance)
 
     if mismatch(low) >= 0:
         return low

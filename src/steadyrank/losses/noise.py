@@ -1,6 +1,6 @@
-"""What noise costs. Each cost acts like a quadratic, sum(weights N^2) / (2 softness), of some softness.
+"""What noise costs. Each cost acts like that of Gaussian noise, sum(weights N^2) / (2 variance).
 
-A cost whose softness depends on the residual states it through `mismatch`, which rises through zero at
+A cost whose variance depends on the residual states it through `mismatch`, which rises through zero at
 the right one.
 """
 
@@ -11,20 +11,20 @@ from typing import Self
 
 @dataclass(frozen=True)
 class QuadraticNoise:
-    """sum(weights N^2) / (2 softness). A softness of 0 allows no noise at all."""
+    """sum(weights N^2) / (2 variance). A variance of 0 allows no noise at all."""
 
-    softness: float
+    variance: float
 
     def value(self, energy: float) -> float:
         """The cost of noise whose weighted sum of squares is `energy`."""
-        return energy / (2 * self.softness) if self.softness else 0.0
+        return energy / (2 * self.variance) if self.variance else 0.0
 
     def conjugate(self, energy: float) -> tuple[float, float, float]:
         """For a dual of this energy: its overshoot of the domain, and the terms of degree 1 and 2."""
-        return 0.0, 0.0, self.softness * energy / 2
+        return 0.0, 0.0, self.variance * energy / 2
 
     def rescaled(self, unit: float, gain: float) -> Self:
-        return replace(self, softness=self.softness * gain / unit)
+        return replace(self, variance=self.variance * gain / unit)
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class BoundedNoise:
     def conjugate(self, energy: float) -> tuple[float, float, float]:
         return 0.0, self.radius * sqrt(energy), 0.0
 
-    def mismatch(self, softness: float, dual_norm: float) -> float:
-        return softness * dual_norm / self.radius - 1
+    def mismatch(self, variance: float, dual_norm: float) -> float:
+        return variance * dual_norm / self.radius - 1
 
     def rescaled(self, unit: float, gain: float) -> Self:
         return replace(self, radius=self.radius / unit)
@@ -58,7 +58,7 @@ class NormNoise:
     def conjugate(self, energy: float) -> tuple[float, float, float]:
         return sqrt(energy) / self.price, 0.0, 0.0
 
-    def mismatch(self, softness: float, dual_norm: float) -> float:
+    def mismatch(self, variance: float, dual_norm: float) -> float:
         return 1 - dual_norm / self.price
 
     def rescaled(self, unit: float, gain: float) -> Self:

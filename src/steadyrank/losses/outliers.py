@@ -1,7 +1,7 @@
 """What outliers cost: a price per cell, or per norm of a row or column.
 
-`cost.split(block, field, softness)` is the proximal map: it minimises
-cost(S) + sum(weights N^2) / (2 softness) over S + N = field.
+`cost.split(block, field, variance)` is the proximal map: it minimises
+cost(S) + sum(weights N^2) / (2 variance) over S + N = field.
 """
 
 from collections.abc import Callable
@@ -11,29 +11,40 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.backends.block import Block, Field, Line, Piece
+from steadyrank.backends.block import Block, Field, Line, Panel
 
-PieceMap = Callable[[Piece, NDArray], NDArray]
-_TINY = 1e-300
+PanelMap = Callable[[Panel, NDArray], NDArray]
+_TINY, _TINY_SINGLE = 1e-300, 1e-30  # keep a divisor above zero, in double and in single precision
 _NEARLY = 0.9999
 
 
 class Split(NamedTuple):
-    """A proximal map, ready to apply piece by piece."""
+    """A proximal map, ready to apply panel by panel."""
 
-    noise: PieceMap
+    noise: PanelMap
     """The noise part of the field's cells. The rest are the outliers, exactly zero where there are none."""
-    slope: PieceMap
+    slope: PanelMap
     """A subgradient of the cost at the outliers; its product with them is their cost."""
-    tamed: Callable[[Piece, NDArray, float], NDArray]
+    tamed: Callable[[Panel, NDArray, float], NDArray]
     """The outliers, pulled in to a limit per cell as far as that leaves the optimum where it is."""
+
+    def gradient(self, panel: Panel, cells: NDArray, variance: float, out: NDArray) -> None:
+        """The loss's derivative at the field's cells, for the variance that the split was made with."""
+        np.multiply(self.noise(panel, cells), 1 / variance, out=out)
+        if panel.weights is not None:
+            out *= panel.weights
+
+    def curvature(self, panel: Panel, cells: NDArray, variance: float) -> NDArray:
+        """A stand-in for the second derivative that fades, and does not jump, as a cell turns outlier."""
+        kept = (np.abs(self.noise(panel, cells)) + _TINY_SINGLE) / (np.abs(cells) + _TINY_SINGLE)
+        return kept * kept * ((1.0 if panel.weights is None else panel.weights) / variance)
 
 
 class OutlierCost(Protocol):
-    def split(self, block: Block, field: Field, softness: float) -> Split: ...
+    def split(self, block: Block, field: Field, variance: float) -> Split: ...
 
-    def energy(self, block: Block, field: Field, softness: float) -> Callable[[float], float]:
-        """The squared norm of the noise part as a function of the softness; exact near the one given."""
+    def energy(self, block: Block, field: Field, variance: float) -> Callable[[float], float]:
+        """The squared norm of the noise part as a function of the variance; exact near the one given."""
 
     def conjugate(self, block: Block, dual: Field) -> tuple[float, float]:
         """The factor by which `dual` exceeds the conjugate's domain, and a bound on the conjugate there."""
@@ -56,30 +67,30 @@ class CellCost:
     high: float
     bound: float = np.inf
 
-    def split(self, block: Block, field: Field, softness: float) -> Split:
-        def noise(piece: Piece, cells: NDArray) -> NDArray:
+    def split(self, block: Block, field: Field, variance: float) -> Split:
+        def noise(panel: Panel, cells: NDArray) -> NDArray:
             if self.high == np.inf:
                 return cells
-            reach = _weighted_softness(piece, softness)
+            reach = _weighted_variance(panel, variance)
             return _within_bound(cells, cells.clip(self.low * reach, self.high * reach), self.bound)
 
-        def slope(piece: Piece, outliers: NDArray) -> NDArray:
+        def slope(panel: Panel, outliers: NDArray) -> NDArray:
             if self.high == np.inf:
                 return outliers
             slopes = np.copysign((self.high - self.low) / 2, outliers)
             slopes += (self.high + self.low) / 2
-            return slopes if piece.prices is None else slopes * piece.prices
+            return slopes if panel.prices is None else slopes * panel.prices
 
-        def tamed(piece: Piece, outliers: NDArray, limit: float) -> NDArray:
+        def tamed(panel: Panel, outliers: NDArray, limit: float) -> NDArray:
             return outliers.clip(-limit, limit) if self.bound == np.inf else outliers
 
         return Split(noise, slope, tamed)
 
-    def energy(self, block: Block, field: Field, softness: float) -> Callable[[float], float]:
-        edge = softness * self.high
+    def energy(self, block: Block, field: Field, variance: float) -> Callable[[float], float]:
+        edge = variance * self.high
 
-        def sums(piece: Piece) -> NDArray:
-            sizes = np.abs(field(piece))
+        def sums(panel: Panel) -> NDArray:
+            sizes = np.abs(field(panel))
             outlying = np.count_nonzero(sizes > edge)
             sizes.clip(0, edge, out=sizes)
             return np.array([np.vdot(sizes, sizes), outlying])
@@ -92,12 +103,12 @@ class CellCost:
         if self.high == np.inf:
             return 0.0, 0.0
 
-        def overshoot(piece: Piece) -> float:
-            slopes = dual(piece) if piece.prices is None else dual(piece) / piece.prices
+        def overshoot(panel: Panel) -> float:
+            slopes = dual(panel) if panel.prices is None else dual(panel) / panel.prices
             return max(float(slopes.max(initial=0)) / self.high, float(slopes.min(initial=0)) / self.low)
 
-        def excess(piece: Piece) -> float:
-            slopes, prices = dual(piece).astype(float), 1.0 if piece.prices is None else piece.prices
+        def excess(panel: Panel) -> float:
+            slopes, prices = dual(panel).astype(float), 1.0 if panel.prices is None else panel.prices
             return np.abs(slopes - slopes.clip(self.low * prices, self.high * prices)).sum()
 
         if self.bound == np.inf:
@@ -105,8 +116,8 @@ class CellCost:
         return 0.0, self.bound * block.sum_over_cells(excess)
 
     def at_full_price(self, block: Block, dual: Field) -> Field:
-        def reached(piece: Piece) -> NDArray:
-            slopes = dual(piece) if piece.prices is None else dual(piece) / piece.prices
+        def reached(panel: Panel) -> NDArray:
+            slopes = dual(panel) if panel.prices is None else dual(panel) / panel.prices
             return (slopes <= _NEARLY * self.low) | (slopes >= _NEARLY * self.high)
 
         return reached
@@ -126,26 +137,26 @@ class LineCost:
     line: Line
     bound: float = np.inf
 
-    def split(self, block: Block, field: Field, softness: float) -> Split:
-        def noise_given(sizes: NDArray, piece: Piece, cells: NDArray) -> NDArray:
-            reach = self.price * _weighted_softness(piece, softness) + _TINY
-            if piece.weights is None:
-                kept = piece.spread((reach / (sizes + reach)).astype(cells.dtype), self.line)
+    def split(self, block: Block, field: Field, variance: float) -> Split:
+        def noise_given(sizes: NDArray, panel: Panel, cells: NDArray) -> NDArray:
+            reach = self.price * _weighted_variance(panel, variance) + _TINY
+            if panel.weights is None:
+                kept = panel.spread((reach / (sizes + reach)).astype(cells.dtype), self.line)
             else:
-                kept = (reach / (piece.spread(sizes, self.line) + reach)).astype(cells.dtype)
+                kept = (reach / (panel.spread(sizes, self.line) + reach)).astype(cells.dtype)
             return _within_bound(cells, kept * cells, self.bound)
 
         def outlier_norms(sizes: NDArray) -> NDArray:
-            def outliers(piece: Piece) -> NDArray:
-                cells = field(piece).astype(float)
-                reach, size = self.price * _weighted_softness(piece, softness), piece.spread(sizes, self.line)
+            def outliers(panel: Panel) -> NDArray:
+                cells = field(panel).astype(float)
+                reach, size = self.price * _weighted_variance(panel, variance), panel.spread(sizes, self.line)
                 return (cells * size / (size + reach)).clip(-self.bound, self.bound)
 
             return self._norms(block, outliers)
 
         norms = self._norms(block, field)
         if self.bound == np.inf and block.weights is None:
-            sizes = np.maximum(norms - softness * self.price, 0)
+            sizes = np.maximum(norms - variance * self.price, 0)
         else:  # no closed form: each line's outlier norm must reproduce itself
             floor = 1e-12 * norms + 1e-100
             sizes = _roots(
@@ -153,45 +164,45 @@ class LineCost:
             )
             sizes[sizes <= floor] = 0
 
-        def slope(piece: Piece, outliers: NDArray) -> NDArray:
-            return outliers * piece.spread(self.price / np.where(sizes > 0, sizes, np.inf), self.line)
+        def slope(panel: Panel, outliers: NDArray) -> NDArray:
+            return outliers * panel.spread(self.price / np.where(sizes > 0, sizes, np.inf), self.line)
 
-        def tamed(piece: Piece, outliers: NDArray, limit: float) -> NDArray:
+        def tamed(panel: Panel, outliers: NDArray, limit: float) -> NDArray:
             if self.bound < np.inf:
                 return outliers
             limit *= np.sqrt(block.cells_per(self.line))
-            return outliers * piece.spread(limit / np.maximum(sizes, limit), self.line)
+            return outliers * panel.spread(limit / np.maximum(sizes, limit), self.line)
 
-        return Split(lambda piece, cells: noise_given(sizes, piece, cells), slope, tamed)
+        return Split(lambda panel, cells: noise_given(sizes, panel, cells), slope, tamed)
 
-    def energy(self, block: Block, field: Field, softness: float) -> Callable[[float], float]:
+    def energy(self, block: Block, field: Field, variance: float) -> Callable[[float], float]:
         norms = self._norms(block, field)
         add_up = block.total if self.line == "rows" else float
         return lambda other: add_up(np.square(np.minimum(norms, other * self.price)).sum())
 
     def conjugate(self, block: Block, dual: Field) -> tuple[float, float]:
-        norms = self._norms(block, lambda piece: dual(piece).astype(float))
+        norms = self._norms(block, lambda panel: dual(panel).astype(float))
         if self.bound == np.inf:
             return block.largest(norms.max()) / self.price, 0.0
 
         # The conjugate is `bound` times the l1 distance to the ball, whose nearest point is a clipped dual.
         def clipped(levels: NDArray) -> Field:
-            return lambda piece: np.minimum(np.abs(dual(piece)), piece.spread(levels, self.line))
+            return lambda panel: np.minimum(np.abs(dual(panel)), panel.spread(levels, self.line))
 
         levels = _roots(
             block, lambda levels: self._norms(block, clipped(levels)) - self.price, 0 * norms, norms
         )
         inside = self.price / np.maximum(self._norms(block, clipped(levels)), self.price)
         distance = block.sum_over_cells(
-            lambda piece: (
-                np.abs(dual(piece)) - piece.spread(inside, self.line) * clipped(levels)(piece)
+            lambda panel: (
+                np.abs(dual(panel)) - panel.spread(inside, self.line) * clipped(levels)(panel)
             ).sum()
         )
         return 0.0, self.bound * distance
 
     def at_full_price(self, block: Block, dual: Field) -> Field:
         reached = self._norms(block, dual) >= _NEARLY * self.price
-        return lambda piece: piece.spread(reached, self.line)
+        return lambda panel: panel.spread(reached, self.line)
 
     def cell_price(self, block: Block) -> float:
         return self.price / float(np.sqrt(block.cells_per(self.line)))
@@ -200,14 +211,14 @@ class LineCost:
         return replace(self, price=self.price / gain, bound=self.bound / unit)
 
     def _norms(self, block: Block, field: Field) -> NDArray:
-        return np.sqrt(block.line_sums(lambda piece: np.square(field(piece)), self.line), dtype=float)
+        return np.sqrt(block.line_sums(lambda panel: np.square(field(panel)), self.line), dtype=float)
 
 
-def _weighted_softness(piece: Piece, softness: float) -> NDArray | float:
+def _weighted_variance(panel: Panel, variance: float) -> NDArray | float:
     """How far a unit slope stretches the noise of each cell."""
-    if piece.weights is None or piece.weights is piece.prices:
-        return softness
-    return softness / piece.weights if piece.prices is None else softness * piece.prices / piece.weights
+    if panel.weights is None or panel.weights is panel.prices:
+        return variance
+    return variance / panel.weights if panel.prices is None else variance * panel.prices / panel.weights
 
 
 def _within_bound(cells: NDArray, noise: NDArray, bound: float) -> NDArray:

@@ -7,25 +7,26 @@ from typing import Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from steadyrank.backends.block import Block, Line, Piece
+from steadyrank.backends.block import Line, Panel
+from steadyrank.backends.cpu.host import HostBlock
 from steadyrank.backends.cpu.threads import thread_count
 from steadyrank.core.team import team_property
 
-_MIN_PIECE_ROWS = 64  # thinner slabs make matrix products slow
+_MIN_PANEL_ROWS = 64  # thinner slabs make matrix products slow
 
 
-class DenseBlock(Block):
+class DenseBlock(HostBlock):
     """The data is `array / unit`. The array may be any view: it is neither copied nor changed."""
 
-    piece_cells = 1 << 16
+    panel_cells = 1 << 16
 
     def __init__(self, array: NDArray, unit: float = 1.0) -> None:
         self.values, self.unit, self.shape = array, unit, (array.shape[0], array.shape[1])
-        count = -(-len(array) // max(self.piece_cells // array.shape[1], _MIN_PIECE_ROWS))
+        count = -(-len(array) // max(self.panel_cells // array.shape[1], _MIN_PANEL_ROWS))
         if count > 1:
             count += -count % thread_count()
         edges = sorted({len(array) * k // max(count, 1) for k in range(count + 1)})
-        self.pieces = [DensePiece(slice(*rows), slice(*rows)) for rows in pairwise(edges)]
+        self.panels = [DensePanel(slice(*rows), slice(*rows)) for rows in pairwise(edges)]
 
     @team_property
     def extent(self) -> float:
@@ -36,14 +37,14 @@ class DenseBlock(Block):
             return self
         copy = self.empty(self.shape, dtype)
         self.map(
-            lambda piece: np.multiply(
-                self.values[piece.index], np.float64(1 / self.unit), out=copy[piece.index]
+            lambda panel: np.multiply(
+                self.values[panel.index], np.float64(1 / self.unit), out=copy[panel.index]
             )
         )
         return type(self)(copy)
 
-    def residual(self, piece: Piece, estimate: NDArray) -> NDArray:
-        data = self.values[piece.index].ravel()
+    def residual(self, panel: Panel, estimate: NDArray) -> NDArray:
+        data = self.values[panel.index].ravel()
         return self.kernels.subtract_observed(data, 1 / self.unit, estimate.ravel()).reshape(estimate.shape)
 
     def prepare(self, factor: NDArray, dtype: np.dtype | None = None) -> NDArray:
@@ -51,16 +52,16 @@ class DenseBlock(Block):
 
     def times(self, cells: NDArray, right: NDArray) -> NDArray:
         right, out = self.prepare(right, cells.dtype), self.empty((len(cells), right.shape[1]), cells.dtype)
-        self.map(lambda piece: np.matmul(cells[piece.index], right, out=out[piece.rows]))
+        self.map(lambda panel: np.matmul(cells[panel.index], right, out=out[panel.rows]))
         return out
 
     def transposed_times(self, cells: NDArray, left: NDArray) -> NDArray:
         left = self.prepare(left, cells.dtype)
-        return self.sum_over_cells(lambda piece: cells[piece.index].T @ left[piece.rows])
+        return self.sum_over_cells(lambda panel: cells[panel.index].T @ left[panel.rows])
 
 
 @dataclass(eq=False)
-class DensePiece(Piece):
+class DensePanel(Panel):
     def sample(self, left: NDArray, right: NDArray) -> NDArray:
         return left[self.rows] @ right.T
 

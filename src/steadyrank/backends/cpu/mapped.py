@@ -1,4 +1,4 @@
-"""A dense block over a memory-mapped file, which is read piece by piece and never copied whole."""
+"""A dense block over a memory-mapped file, which is read panel by panel and never copied whole."""
 
 import copy
 import mmap

@@ -8,18 +8,19 @@ from typing import Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from steadyrank.backends.block import Block, Line, Piece
+from steadyrank.backends.block import Line, Panel
+from steadyrank.backends.cpu.host import HostBlock
 from steadyrank.backends.cpu.kernels import sparse as kernels
 from steadyrank.backends.cpu.kernels.lanes import LANES, aligned_empty, aligned_zeros, padded, padded_width
 from steadyrank.backends.cpu.threads import parallel_map, thread_count
 from steadyrank.core.observations import Observations
 
-_PIECE_SIZE = 1 << 17
+_PANEL_SIZE = 1 << 17
 _NEAR_CACHE = 1 << 19  # bytes
 _SMALLEST_SHARE = 1 << 14  # with fewer observations, waking a thread costs more than it saves
 
 
-class SparseBlock(Block):
+class SparseBlock(HostBlock):
     """Row i holds the observations `indptr[i]` to `indptr[i + 1]` of `cols` and `values`.
 
     Repeated cells stay apart. `order` gives each stored observation's position in the input, or is a
@@ -46,7 +47,7 @@ class SparseBlock(Block):
         self.cols = self._stored(observations.cols, np.uint32)
         threads = min(thread_count(), max(len(observations) // _SMALLEST_SHARE, 1))
         self.shares = self._split(threads)
-        self._piece_rows = self._split(threads * -(-len(observations) // (threads * _PIECE_SIZE)))
+        self._panel_rows = self._split(threads * -(-len(observations) // (threads * _PANEL_SIZE)))
         weights, prices = select(weights, prices, self.order)
         self._fill(self._stored(observations.values, dtype), weights, prices)
 
@@ -60,8 +61,8 @@ class SparseBlock(Block):
     def astype(self, dtype: DTypeLike) -> Self:
         return self.with_values(self.values.astype(dtype, copy=False))
 
-    def residual(self, piece: Piece, estimate: NDArray) -> NDArray:
-        return self.values[piece.index] - estimate
+    def residual(self, panel: Panel, estimate: NDArray) -> NDArray:
+        return self.values[panel.index] - estimate
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
         return aligned_empty(shape, dtype)
@@ -122,13 +123,13 @@ class SparseBlock(Block):
 
     def _fill(self, values: NDArray, weights: NDArray | None, prices: NDArray | None) -> None:
         self.values, self.weights, self.prices = values, weights, prices
-        self.pieces = []
-        for first, last in self._piece_rows:
+        self.panels = []
+        for first, last in self._panel_rows:
             index = slice(int(self.indptr[first]), int(self.indptr[last]))
             scales = select(weights, prices, index, self.dtype)
             indptr = self.indptr[first : last + 1] - index.start
-            self.pieces.append(
-                SparsePiece(
+            self.panels.append(
+                SparsePanel(
                     index,
                     slice(first, last),
                     *scales,
@@ -140,7 +141,7 @@ class SparseBlock(Block):
 
 
 @dataclass(eq=False, kw_only=True)
-class SparsePiece(Piece):
+class SparsePanel(Panel):
     indptr: NDArray = field(repr=False)
     cols: NDArray = field(repr=False)
     width: int

@@ -8,28 +8,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from steadyrank.backends.block import Block, Line, Piece, Result
+from steadyrank.backends.block import Block, Line, Panel, Result
 from steadyrank.backends.cpu.dense import DenseBlock
 from steadyrank.backends.cpu.sparse import SparseBlock, select
 from steadyrank.backends.torch import kernels
 from steadyrank.backends.torch.array import DeviceArray, tensor_of, to_device
-from steadyrank.backends.torch.pattern import Pattern
+from steadyrank.backends.torch.pattern import SparsityPattern
 from steadyrank.core.matrices import cell_numbers
 from steadyrank.core.observations import Observations
 
 
 class _OnDevice(Block):
-    """Pieces are large, to keep the device busy, and taken in turn, on the caller's thread and stream."""
+    """Panels are large, to keep the device busy, and taken in turn, on the caller's thread and stream."""
 
-    piece_cells = slab_cells = 1 << 24
+    panel_cells = slab_cells = 1 << 24
     kernels = kernels
     part_size = 1 << 26
 
     def map_over(self, function: Callable[[Any], Result], parts: Sequence[Any]) -> list[Result]:
         return [function(part) for part in parts]
 
-    def sum_over_cells(self, function: Callable[[Piece], Any]) -> Any:
-        shares = map(function, self.pieces)
+    def sum_over_cells(self, function: Callable[[Panel], Any]) -> Any:
+        shares = map(function, self.panels)
         first = next(shares)
         return self.total(sum(shares, first))
 
@@ -51,8 +51,8 @@ class DeviceDenseBlock(_OnDevice, DenseBlock):
 
 
 @dataclass(eq=False, kw_only=True)
-class DevicePiece(Piece):
-    pattern: Pattern
+class DevicePanel(Panel):
+    pattern: SparsityPattern
 
     def sample(self, left: NDArray, right: NDArray) -> Any:
         return DeviceArray(self.pattern.sample(tensor_of(left)[self.rows], tensor_of(right)))
@@ -70,9 +70,9 @@ class DevicePiece(Piece):
 
 
 class DeviceSparseBlock(_OnDevice, SparseBlock):
-    """Observations are stored in the order of their cells, and each piece has its own `Pattern`."""
+    """Observations are stored in the order of their cells, and each panel has its own `SparsityPattern`."""
 
-    pieces: list[Any]
+    panels: list[Any]
 
     def __init__(
         self,
@@ -85,41 +85,41 @@ class DeviceSparseBlock(_OnDevice, SparseBlock):
         rows, self.cols = (
             side.astype(np.int32, copy=False)[self.order] for side in (observations.rows, observations.cols)
         )
-        edges = np.unique([0, *np.asarray(rows[self.piece_cells :: self.piece_cells]), self.shape[0]])
+        edges = np.unique([0, *np.asarray(rows[self.panel_cells :: self.panel_cells]), self.shape[0]])
         starts = np.asarray(np.searchsorted(rows, edges.astype(np.int32)))
         self._parts = []
         for (first, last), span in zip(pairwise(edges.tolist()), pairwise(starts.tolist()), strict=True):
             index = slice(*span)
             own_rows, own_cols = tensor_of(rows[index] - first), tensor_of(self.cols[index])
-            pattern = Pattern(own_rows, own_cols, (last - first, self.shape[1]))
+            pattern = SparsityPattern(own_rows, own_cols, (last - first, self.shape[1]))
             self._parts.append((index, slice(first, last), pattern))
         weights, prices = select(weights, prices, self.order)
         self._fill(observations.values[self.order].astype(dtype, copy=False), weights, prices)
 
     def row_of_each(self) -> NDArray:
-        return np.concatenate([DeviceArray(piece.pattern.rows + piece.rows.start) for piece in self.pieces])
+        return np.concatenate([DeviceArray(panel.pattern.rows + panel.rows.start) for panel in self.panels])
 
     def sample(self, left: NDArray, right: NDArray) -> NDArray:
         left, right = self.prepare(left), self.prepare(right)
-        return np.concatenate([piece.sample(left, right) for piece in self.pieces])
+        return np.concatenate([panel.sample(left, right) for panel in self.panels])
 
     def times(self, cells: NDArray, right: NDArray) -> NDArray:
         values, thin = tensor_of(cells), tensor_of(self.prepare(right, cells.dtype))
         return np.concatenate(
-            [DeviceArray(piece.pattern.times(values[piece.index], thin)) for piece in self.pieces]
+            [DeviceArray(panel.pattern.times(values[panel.index], thin)) for panel in self.panels]
         )
 
     def transposed_times(self, cells: NDArray, left: NDArray) -> NDArray:
         values, thin = tensor_of(cells), tensor_of(self.prepare(left, cells.dtype))
 
-        def share(piece: Any) -> DeviceArray:
-            return DeviceArray(piece.pattern.transposed_times(values[piece.index], thin[piece.rows]))
+        def share(panel: Any) -> DeviceArray:
+            return DeviceArray(panel.pattern.transposed_times(values[panel.index], thin[panel.rows]))
 
         return self.sum_over_cells(share)
 
     def _fill(self, values: NDArray, weights: NDArray | None, prices: NDArray | None) -> None:
         self.values, self.weights, self.prices = values, weights, prices
-        self.pieces = [
-            DevicePiece(index, rows, *select(weights, prices, index, self.dtype), pattern=pattern)
+        self.panels = [
+            DevicePanel(index, rows, *select(weights, prices, index, self.dtype), pattern=pattern)
             for index, rows, pattern in self._parts
         ]

@@ -8,7 +8,7 @@ from torch import Tensor
 warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", UserWarning, __name__)
 
 
-class Pattern:
+class SparsityPattern:
     """Observations in rising order of row, then column. Cells may repeat.
 
     cuSPARSE needs sorted, distinct columns in each row, so repeats are merged before a product and copied

@@ -13,9 +13,9 @@ from steadyrank.backends.dask.attempts import run_on_cluster
 from steadyrank.backends.dask.job import Shards
 from steadyrank.backends.dask.member import Outcome
 from steadyrank.backends.dask.shards import Shard, is_frame, share_out
-from steadyrank.convex.completion import checked_norm_weights
 from steadyrank.convex.pipeline.autosave import Autosave
 from steadyrank.convex.pipeline.formulation import require_start
+from steadyrank.convex.pipeline.weights import checked_norm_weights
 from steadyrank.convex.solution import Solution
 from steadyrank.core.checkpoint import Checkpoint
 from steadyrank.core.errors import InputError
@@ -91,12 +91,12 @@ def _joined(
         parts[0],
         **{name: np.concatenate([getattr(part, name) for part in parts], axis)},
         traffic=[outcome.traffic for outcome in outcomes],
-        _outlying=_Outliers(parts[0]._outlying.dtype, shards._replace(futures=futures), stage, names),
+        _outlying=_DaskOutliers(parts[0]._outlying.dtype, shards._replace(futures=futures), stage, names),
     )
 
 
 @dataclass(frozen=True)
-class _Outliers:
+class _DaskOutliers:
     """The sparse part, in the form that the data had. The workers hold what it is worked out from."""
 
     dtype: np.dtype

@@ -54,7 +54,7 @@ def solve_on_device(
 def _delivered(solution: Any, device: torch.device, tensors: bool) -> Solution:
     parts = {name: tensor_of(to_device(getattr(solution, name), device)) for name in ("U", "s", "Vt")}
     arrays = parts if tensors else {name: download(part) for name, part in parts.items()}
-    fields = vars(solution) | arrays | {"_outlying": _Outliers(solution._outlying, device, tensors)}
+    fields = vars(solution) | arrays | {"_outlying": _DeviceOutliers(solution._outlying, device, tensors)}
     return (TensorSolution if tensors else Solution)(**fields)
 
 
@@ -94,7 +94,7 @@ class TensorSolution(Solution):
 
 
 @dataclass(frozen=True)
-class _Outliers:
+class _DeviceOutliers:
     """The sparse part, worked out on the device: dense if the data was, else in COO form."""
 
     part: OutlyingPart
@@ -106,17 +106,17 @@ class _Outliers:
         return self.part.dtype
 
     def matrix(self) -> Any:
-        layout = self.part.layout
+        scaled = self.part.scaled
         with working_on(self.device):
             cells = self.part.per_observation()
-            if isinstance(layout.block, SparseBlock):
-                seen = self._by_cell(layout.block, cells)
-                if not layout.from_array:
+            if isinstance(scaled.block, SparseBlock):
+                seen = self._by_cell(scaled.block, cells)
+                if not scaled.from_array:
                     return self._sparse(seen)
                 cells = as_array(seen, fill=0.0)
-            elif layout.transposed:
+            elif scaled.transposed:
                 cells = cells.T
-            if layout.from_array:
+            if scaled.from_array:
                 return tensor_of(cells) if self.tensors else np.asarray(cells)
             return self._sparse(as_observations(np.where(cells != 0, cells, np.nan)))
 
@@ -124,7 +124,7 @@ class _Outliers:
         """The mean in each cell that is not zero, in the user's orientation and units."""
         numbers = cell_numbers(Observations(block.row_of_each(), block.cols, cells, block.shape))
         numbers, cell, repeats = np.unique(numbers, return_inverse=True, return_counts=True)
-        means, turn = np.bincount(cell, cells) / repeats, -1 if self.part.layout.transposed else 1
+        means, turn = np.bincount(cell, cells) / repeats, -1 if self.part.scaled.transposed else 1
         rows, cols = np.divmod(numbers, block.shape[1])[::turn]
         if scales := self.part.norm_weights:
             means /= scales[0][rows] * scales[1][cols]

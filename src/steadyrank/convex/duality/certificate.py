@@ -15,20 +15,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.backends.block import Block, Field, Piece
+from steadyrank.backends.block import Block, Field, Panel
 from steadyrank.convex.duality.box import move_inside
 from steadyrank.convex.duality.dual import norm_bound
-from steadyrank.convex.duality.problem import Problem, State
+from steadyrank.convex.duality.problem import Iterate, Problem
 from steadyrank.convex.factors import Factors, add_constant, factor_svd
 
 OUTLIER_LIMIT = 20.0
 """Outliers count towards the gap's divisor up to this many times the data's scale."""
 RADIUS_FLOOR = 1e-3
 """With a radius the optimum can be 0, so the divisor is at least this share of the loss at B = 0."""
+_OUTLIER_MISFITS = 20  # a residual within this many misfits is the solver's own error, and no outlier
+_FINEST, _COARSEST = 1e-10, 1e-4  # in scales: the limits on that resolution
+_DUST_MISFITS, _DUST_SHARE = 5, 1e-5  # dust is below both: in norms of the misfit, and of the matrix
 
 
 class Support(NamedTuple):
-    """Where a loss leaves no room for noise: which residuals are outliers, and not the solver's own error."""
+    """Where a loss allows no noise: which residuals are outliers, and not the solver's own error."""
 
     candidates: NDArray
     resolution: float
@@ -40,11 +43,11 @@ class Certificate(NamedTuple):
     gap: float
     proven: bool
     """False if `gap` is only an estimate, known to be above the tolerance."""
-    softness: float
+    variance: float
     support: Support | None = None
 
 
-class _Sums(NamedTuple):
+class _GapSums(NamedTuple):
     """`tamed` refers to the data with far outliers pulled in, and `far` to what that removes."""
 
     noise_energy: float
@@ -55,24 +58,24 @@ class _Sums(NamedTuple):
     dual_energy: float
 
 
-def certify(problem: Problem, state: State, insist: bool) -> Certificate:
+def certify(problem: Problem, state: Iterate, insist: bool) -> Certificate:
     """Make the state's matrix feasible and bound its gap. Unless `insist`, give up once it exceeds `tol`."""
     factors = _feasible(problem, _without_dust(problem, state))
     dual_cells = state.dual.terms[0][1]
-    sums, softness = _sums(problem, factors, dual_cells, state.softness)
+    sums, variance = _sums(problem, factors, dual_cells, state.variance)
     nuclear = factors.values.sum() if problem.radius is None else 0.0
     tamed = problem.loss.noise.value(sums.noise_energy) + sums.tamed_cost + nuclear + problem.constant
     divisor = tamed
     if problem.radius is not None:
-        at_zero, _ = _sums(problem, Factors.zero(problem.block.shape), dual_cells, state.softness)
+        at_zero, _ = _sums(problem, Factors.zero(problem.block.shape), dual_cells, state.variance)
         divisor = max(
             tamed, RADIUS_FLOOR * (problem.loss.noise.value(at_zero.noise_energy) + at_zero.tamed_cost)
         )
     if divisor == 0:
-        return Certificate(factors, 0.0, 0.0, True, softness)
+        return Certificate(factors, 0.0, 0.0, True, variance)
 
     overshoot, outlier_conjugate = problem.loss.outliers.conjugate(
-        problem.block, lambda piece: dual_cells[piece.index]
+        problem.block, lambda panel: dual_cells[panel.index]
     )
     noise_overshoot, noise_conjugate, quadratic = problem.loss.noise.conjugate(sums.dual_energy)
     linear = sums.tamed_product + state.dual.box_value - outlier_conjugate - noise_conjugate
@@ -95,8 +98,8 @@ def certify(problem: Problem, state: State, insist: bool) -> Certificate:
         norm, proven = norm_bound(state.dual, wanted, margin, insist)
     gap = float(gap_given(norm))
     final = insist or (proven and gap <= problem.tol)
-    support = _support(problem, state, softness) if final else None
-    return Certificate(factors, float(tamed + sums.far_cost), gap, proven, softness, support)
+    support = _support(problem, state, variance) if final else None
+    return Certificate(factors, float(tamed + sums.far_cost), gap, proven, variance, support)
 
 
 def fields(block: Block, factors: Factors) -> tuple[Field, Field]:
@@ -104,38 +107,38 @@ def fields(block: Block, factors: Factors) -> tuple[Field, Field]:
     left, right = (
         block.prepare(factor, np.dtype(float)) for factor in (factors.scaled_left(), factors.right)
     )
-    return lambda piece: piece.sample(left, right), lambda piece: block.residual(
-        piece, piece.sample(left, right)
+    return lambda panel: panel.sample(left, right), lambda panel: block.residual(
+        panel, panel.sample(left, right)
     )
 
 
-def _support(problem: Problem, state: State, softness: float) -> Support | None:
+def _support(problem: Problem, state: Iterate, variance: float) -> Support | None:
     block, dual_cells = problem.block, state.dual.terms[0][1]
-    resolution = min(max(20 * state.misfit, 1e-10 * problem.scale), 1e-4 * problem.scale)
-    if problem.loss.fixed_softness or softness * problem.loss.outliers.cell_price(block) > resolution:
+    resolution = min(max(_OUTLIER_MISFITS * state.misfit, _FINEST * problem.scale), _COARSEST * problem.scale)
+    if problem.loss.fixed_variance or variance * problem.loss.outliers.cell_price(block) > resolution:
         return None
-    at_full_price = problem.loss.outliers.at_full_price(block, lambda piece: dual_cells[piece.index])
+    at_full_price = problem.loss.outliers.at_full_price(block, lambda panel: dual_cells[panel.index])
     candidates = np.empty_like(dual_cells, bool)
-    block.map(lambda piece: np.copyto(candidates[piece.index], at_full_price(piece)))
+    block.map(lambda panel: np.copyto(candidates[panel.index], at_full_price(panel)))
     return Support(candidates, resolution)
 
 
-def _sums(problem: Problem, factors: Factors, dual_cells: NDArray, guess: float) -> tuple[_Sums, float]:
+def _sums(problem: Problem, factors: Factors, dual_cells: NDArray, guess: float) -> tuple[_GapSums, float]:
     fitted, residuals = fields(problem.block, factors)
-    split, softness = problem.loss.split(problem.block, residuals, 0.0, guess)
+    split, variance = problem.loss.split(problem.block, residuals, 0.0, guess)
 
-    def sums(piece: Piece) -> NDArray:
-        estimate, dual = fitted(piece), dual_cells[piece.index].astype(float, copy=False)
-        residual = problem.block.residual(piece, estimate)
-        noise = split.noise(piece, residual)
+    def sums(panel: Panel) -> NDArray:
+        estimate, dual = fitted(panel), dual_cells[panel.index].astype(float, copy=False)
+        residual = problem.block.residual(panel, estimate)
+        noise = split.noise(panel, residual)
         far = residual - noise
-        slope, tamed = split.slope(piece, far), split.tamed(piece, far, OUTLIER_LIMIT * problem.scale)
+        slope, tamed = split.slope(panel, far), split.tamed(panel, far, OUTLIER_LIMIT * problem.scale)
         far = far - tamed
         weighted_noise, light_dual = (
-            (noise, dual) if piece.weights is None else (noise * piece.weights, dual / piece.weights)
+            (noise, dual) if panel.weights is None else (noise * panel.weights, dual / panel.weights)
         )
         return np.array(
-            _Sums(
+            _GapSums(
                 np.vdot(weighted_noise, noise),
                 np.vdot(slope, tamed),
                 np.vdot(slope, far),
@@ -145,15 +148,17 @@ def _sums(problem: Problem, factors: Factors, dual_cells: NDArray, guess: float)
             )
         )
 
-    return _Sums(*problem.block.sum_over_cells(sums).tolist()), softness
+    return _GapSums(*problem.block.sum_over_cells(sums).tolist()), variance
 
 
-def _without_dust(problem: Problem, state: State) -> Factors:
+def _without_dust(problem: Problem, state: Iterate) -> Factors:
     """After an exact recovery, directions no larger than the solver's own misfit would spoil the rank."""
     factors = state.factors()
-    if problem.loss.fixed_softness:
+    if problem.loss.fixed_variance:
         return factors
-    dust = min(5 * state.misfit * sqrt(problem.block.count), 1e-5 * factors.values.max(initial=0))
+    dust = min(
+        _DUST_MISFITS * state.misfit * sqrt(problem.block.count), _DUST_SHARE * factors.values.max(initial=0)
+    )
     return factors.truncated(int(np.count_nonzero(factors.values > dust)))
 
 

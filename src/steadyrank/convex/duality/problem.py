@@ -42,14 +42,14 @@ class Problem:
         return singular_values[singular_values > threshold][: self.rank_limit] - threshold, threshold
 
 
-class State(NamedTuple):
+class Iterate(NamedTuple):
     """A solver's iterate. It is valid until the solver is resumed."""
 
     factors: Callable[[], Factors]
     rank: int
     dual: Dual
-    softness: float
-    """The loss's softness at this iterate, as a starting point for whoever needs it exactly."""
+    variance: float
+    """The loss's variance at this iterate, as a starting point for whoever needs it exactly."""
     estimate: float
     """A cheap guess at the relative gap, good to a factor that changes slowly."""
     sensitivity: float = 0.0

@@ -23,7 +23,7 @@ def least_bytes(matrix: Matrix, count: int, dense: bool) -> int:
     return count * (4 + itemsize + max(12, triples)) + _FACTOR_BYTES * (height + width)
 
 
-def require_room_for_data(matrix: Matrix, count: int, dense: bool) -> None:
+def require_memory_for_data(matrix: Matrix, count: int, dense: bool) -> None:
     what = f"solving {count:,} observations of a {matrix.shape[0]:,} x {matrix.shape[1]:,} matrix"
     values: Any = matrix.values if isinstance(matrix, Observations) else matrix
     if isinstance(values, OnDevice):

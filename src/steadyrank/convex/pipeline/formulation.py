@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from steadyrank.backends.cpu.dense import DenseBlock
 from steadyrank.backends.cpu.threads import serial_blas
-from steadyrank.convex.duality.problem import Problem, State
+from steadyrank.convex.duality.problem import Iterate, Problem
 from steadyrank.convex.factors import Factors, factor_svd
 from steadyrank.convex.pipeline.autosave import CheckpointPath, as_autosave
 from steadyrank.convex.pipeline.outlying import OutlyingPart
-from steadyrank.convex.pipeline.scaled_data import Layout
+from steadyrank.convex.pipeline.scaled_data import ScaledData
 from steadyrank.convex.pipeline.steep import flattened, restated
 from steadyrank.convex.solution import Solution
 from steadyrank.convex.solvers import alm, factored
@@ -39,7 +39,7 @@ class Formulation:
     With `norm_weights` (a, b) the block holds diag(a) data diag(b), and the solver finds diag(a) B diag(b).
     """
 
-    layout: Layout
+    scaled: ScaledData
     loss: Loss
     penalty: float | None = 1.0
     radius: float | None = None
@@ -58,12 +58,12 @@ class Formulation:
         progress: Progress,
         checkpoint: CheckpointPath,
     ) -> Solution:
-        solver = self.solver or (alm if isinstance(self.layout.block, DenseBlock) else factored)
+        solver = self.solver or (alm if isinstance(self.scaled.block, DenseBlock) else factored)
         max_iter = solver.MAX_ITER if max_iter is None else require_count(max_iter, "max_iter")
         problem, gain = self.problem(bounds, tol)
-        saves, unit = as_autosave(checkpoint), self.layout.unit
+        saves, unit = as_autosave(checkpoint), self.scaled.unit
 
-        def offer(state: State) -> None:
+        def offer(state: Iterate) -> None:
             if saves:
                 saves.offer(lambda: _to_save(state.factors(), unit))
 
@@ -83,7 +83,7 @@ class Formulation:
             if saves:
                 saves.finish(_to_save(certificate.factors, unit))
             factors = self._to_user(certificate.factors)
-        to_user = self.layout.unit * gain / self.count
+        to_user = self.scaled.unit * gain / self.count
         return Solution(
             U=factors.left,
             s=factors.values,
@@ -94,50 +94,50 @@ class Formulation:
             history=[record._replace(objective=record.objective * to_user) for record in history],
             penalty=self.penalty,
             _outlying=OutlyingPart(
-                self.layout.detached, problem.loss.outliers, certificate, self.norm_weights
+                self.scaled.detached, problem.loss.outliers, certificate, self.norm_weights
             ),
         )
 
     def identity(self, bounds: Bounds, penalties: Sequence[float | None]) -> str:
         """A digest of all that decides the optimum. Numbers are rounded, since sums depend on the team."""
-        block = self.layout.block
+        block = self.scaled.block
         terms: list[Any] = [*penalties, self.radius, self.count, *(require_bounds(bounds) or ())]
         for cost in (self.loss.outliers, self.loss.noise):
             terms += [type(cost).__name__, *vars(cost).values()]
         facts = [f"{term:.6g}" if isinstance(term, Real) else term for term in terms]
-        facts += [self.layout.checksum(), block.height, block.shape[1], self.layout.transposed, self.max_rank]
+        facts += [self.scaled.checksum(), block.height, block.shape[1], self.scaled.transposed, self.max_rank]
         return sha256(" ".join(map(str, facts)).encode()).hexdigest()
 
     def problem(self, bounds: Bounds, tol: float) -> tuple[Problem, float]:
         """The problem in the solver's units, and how many times smaller its slopes are than the user's."""
-        layout, unit, box = self.layout, self.layout.unit, require_bounds(bounds)
+        scaled, unit, box = self.scaled, self.scaled.unit, require_bounds(bounds)
         if not require_positive(tol, "tol") < 1:
             raise InputError(f"tol is a relative gap and must be below 1, not {tol}")
         if self.penalty is None:
-            softness, price = self.loss.fixed_softness, self.loss.outliers.cell_price(layout.block)
-            gain = min(price, layout.scale * unit / softness) if softness else price
+            variance, price = self.loss.fixed_variance, self.loss.outliers.cell_price(scaled.block)
+            gain = min(price, scaled.scale * unit / variance) if variance else price
         else:
             gain = self.count * self.penalty
         nearest = float(np.clip(0, *box)) if box else 0.0
-        least_norm = abs(nearest) * sqrt(layout.block.height * layout.block.shape[1])
+        least_norm = abs(nearest) * sqrt(scaled.block.height * scaled.block.shape[1])
         if self.radius is not None and self.radius < least_norm:
             raise InputError(
                 f"radius must be at least {least_norm:g}, the least nuclear norm within the bounds"
             )
         loss, box = self.loss.rescaled(unit, gain), box and (box[0] / unit, box[1] / unit)
-        scale = max(layout.scale, abs(nearest) / unit)
-        price = loss.outliers.cell_price(layout.block)
-        if price == inf and layout.block.extent > _SQUARABLE * scale:
+        scale = max(scaled.scale, abs(nearest) / unit)
+        price = loss.outliers.cell_price(scaled.block)
+        if price == inf and scaled.block.extent > _SQUARABLE * scale:
             raise InputError(
-                f"data holds a value of size {layout.block.extent * unit:.3g}, too far out for the squared "
+                f"data holds a value of size {scaled.block.extent * unit:.3g}, too far out for the squared "
                 "loss in double precision; use a robust loss"
             )
-        gross = layout.block.extent > 100 * scale
+        gross = scaled.block.extent > 100 * scale
         if gross and self.radius is None and price > 1:
             # No entry of the nuclear norm's slope is above 1, so the optimum follows every outlier.
-            scale = max(scale, layout.root_mean_square(box or (-inf, inf)))
+            scale = max(scale, scaled.root_mean_square(box or (-inf, inf)))
         problem = Problem(
-            layout.block,
+            scaled.block,
             loss,
             scale,
             tol,
@@ -151,24 +151,24 @@ class Formulation:
     def _start(self, warm_start: Solution | None, problem: Problem) -> Factors | None:
         if warm_start is None:
             return None
-        require_start(warm_start, problem.block.shape[:: -1 if self.layout.transposed else 1])
-        factors = Factors(warm_start.U, warm_start.s / self.layout.unit, warm_start.Vt.T)
+        require_start(warm_start, problem.block.shape[:: -1 if self.scaled.transposed else 1])
+        factors = Factors(warm_start.U, warm_start.s / self.scaled.unit, warm_start.Vt.T)
         return self._weighted(self._turned(factors), 1).truncated(problem.rank_limit)
 
     def _to_user(self, factors: Factors) -> Factors:
-        return self._turned(self._weighted(_scaled(factors, self.layout.unit), -1))
+        return self._turned(self._weighted(_scaled(factors, self.scaled.unit), -1))
 
     def _turned(self, factors: Factors) -> Factors:
-        return factors.transposed() if self.layout.transposed else factors
+        return factors.transposed() if self.scaled.transposed else factors
 
     def _weighted(self, factors: Factors, power: int) -> Factors:
         """Apply the norm's weights to factors in the block's orientation."""
         if self.norm_weights is None:
             return factors
         rows, cols = (
-            side[:, None] ** power for side in self.norm_weights[:: -1 if self.layout.transposed else 1]
+            side[:, None] ** power for side in self.norm_weights[:: -1 if self.scaled.transposed else 1]
         )
-        return factor_svd(rows * factors.scaled_left(), cols * factors.right, self.layout.block.total)
+        return factor_svd(rows * factors.scaled_left(), cols * factors.right, self.scaled.block.total)
 
 
 def require_start(warm_start: Solution, shape: tuple[int, ...]) -> None:

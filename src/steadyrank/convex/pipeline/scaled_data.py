@@ -10,15 +10,16 @@ from math import frexp, sqrt
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.backends.block import Block, Piece
+from steadyrank.backends.block import Block, Panel
 from steadyrank.backends.cpu.dense import DenseBlock
 from steadyrank.backends.cpu.mapped import MappedBlock, is_mapped
 from steadyrank.backends.cpu.sparse import SparseBlock
-from steadyrank.convex.pipeline.footprint import require_room_for_data
+from steadyrank.convex.pipeline.footprint import require_memory_for_data
+from steadyrank.convex.pipeline.repeats import has_repeats
 from steadyrank.core.devices import OnDevice
 from steadyrank.core.errors import InputError
 from steadyrank.core.hashing import scrambled
-from steadyrank.core.matrices import Matrix, as_array, as_observations, first_repeat
+from steadyrank.core.matrices import Matrix, as_array, as_observations
 from steadyrank.core.observations import Observations
 from steadyrank.core.team import current_team
 
@@ -28,7 +29,7 @@ _SAMPLE_SIZE = 20_000
 
 
 @dataclass(frozen=True)
-class Layout:
+class ScaledData:
     """`block` holds the data divided by `unit`, transposed if that makes its rows the longer side."""
 
     block: Block
@@ -41,8 +42,8 @@ class Layout:
     """Whether the block is a view of an array in memory that the caller may go on to change."""
 
     @cached_property
-    def detached(self) -> "Layout":
-        """The layout with data of its own, so that a result stays right if the caller's array changes."""
+    def detached(self) -> "ScaledData":
+        """A copy with data of its own, so that a result stays right if the caller's array changes."""
         if not self.borrowed:
             return self
         return replace(self, block=DenseBlock(self.block.values.copy(order="K"), self.unit), borrowed=False)
@@ -51,8 +52,8 @@ class Layout:
         """Of the block's values, pulled in to the bounds."""
         block, (low, high) = self.block, np.array(bounds) / (self.block.extent or 1)
 
-        def squares(piece: Piece) -> float:
-            values = block.residual(piece, block.zeros(block.values[piece.index].shape, float))
+        def squares(panel: Panel) -> float:
+            values = block.residual(panel, block.zeros(block.values[panel.index].shape, float))
             values = (values / (block.extent or 1)).clip(min(low, 0), max(high, 0))
             return float(np.vdot(values, values))
 
@@ -64,25 +65,25 @@ class Layout:
         rows = block.hold(scrambled(np.arange(block.shape[0], dtype=np.int64) + (block.team.offset + 2**32)))
         cols = block.hold(scrambled(np.arange(block.shape[1], dtype=np.int64)))
 
-        def hashes(piece: Piece) -> NDArray:
-            values = block.values[piece.index].astype(float) * unit
-            keys = scrambled(values.view(np.int64) ^ piece.spread(rows, "rows")) ^ piece.spread(
+        def hashes(panel: Panel) -> NDArray:
+            values = block.values[panel.index].astype(float) * unit
+            keys = scrambled(values.view(np.int64) ^ panel.spread(rows, "rows")) ^ panel.spread(
                 cols, "columns"
             )
-            if piece.weights is not None:  # rounded, since their mean depends on the order of summing
-                keys += piece.weights.astype(np.float16).view(np.int16)
+            if panel.weights is not None:  # rounded, since their mean depends on the order of summing
+                keys += panel.weights.astype(np.float16).view(np.int16)
             return scrambled(keys[~np.isnan(values)]).sum(keepdims=True)
 
         return int(block.sum_over_cells(hashes)[0]) % 2**64
 
 
-def lay_out(
+def scale_data(
     matrix: Matrix,
     *,
     may_be_dense: bool = True,
     weights: NDArray | None = None,
     prices: NDArray | None = None,
-) -> Layout:
+) -> ScaledData:
     """`weights` and `prices` have one entry for each of the matrix's observations."""
     team, from_array = current_team(), not isinstance(matrix, Observations)
     transposed = team.by_columns if team.remote else matrix.shape[0] < matrix.shape[1]
@@ -91,7 +92,7 @@ def lay_out(
         raise InputError("data has no observed value")
     fills = observed >= DENSE_SHARE * team.total(matrix.shape[0] * matrix.shape[1])
     dense = may_be_dense and weights is None and fills and not has_repeats(matrix)
-    require_room_for_data(matrix, count, dense)
+    require_memory_for_data(matrix, count, dense)
     scale = _shared_median_size(matrix.values if isinstance(matrix, Observations) else matrix, count)
     # A power of two divides exactly, and data in ordinary units need not be copied at all.
     unit = 1.0 if 2.0**-12 < scale < 2.0**12 else 2.0 ** frexp(scale)[1]
@@ -99,7 +100,7 @@ def lay_out(
         array = as_array(matrix) if isinstance(matrix, Observations) else matrix
         kind = _kinds(array)[0]
         borrowed = from_array and kind is DenseBlock and not team.remote
-        return Layout(
+        return ScaledData(
             kind(array.T if transposed else array, unit), transposed, unit, scale / unit, from_array, borrowed
         )
     seen = as_observations(matrix)
@@ -109,21 +110,7 @@ def lay_out(
     del block.order  # as large as the block itself, and no exact call needs it
     if unit != 1:
         block = block.with_values(block.values / np.float64(unit))
-    return Layout(block, transposed, unit, scale / unit, from_array)
-
-
-def repeated_cell(seen: Observations) -> tuple[int, int] | None:
-    """A cell that this member holds twice, as it lies in the whole matrix."""
-    require_room_for_data(seen, len(seen), dense=False)  # the search takes about as much as a solve
-    cell = first_repeat(seen)
-    return cell and current_team().whole_cell(*cell)
-
-
-def has_repeats(matrix: Matrix) -> bool:
-    """Whether any member holds a cell twice."""
-    if not isinstance(matrix, Observations):
-        return False
-    return bool(current_team().largest(float(repeated_cell(matrix) is not None)))
+    return ScaledData(block, transposed, unit, scale / unit, from_array)
 
 
 def _kinds(values: NDArray) -> tuple[type[DenseBlock], type[SparseBlock]]:
@@ -137,7 +124,7 @@ def _kinds(values: NDArray) -> tuple[type[DenseBlock], type[SparseBlock]]:
 
 def _observed(array: NDArray) -> int:
     block = _kinds(array)[0](array)
-    return sum(block.map(lambda piece: int(np.count_nonzero(~np.isnan(array[piece.index])))))
+    return sum(block.map(lambda panel: int(np.count_nonzero(~np.isnan(array[panel.index])))))
 
 
 def _shared_median_size(values: NDArray, count: int) -> float:

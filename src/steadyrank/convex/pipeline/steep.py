@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from steadyrank.backends.block import Piece
+from steadyrank.backends.block import Panel
 from steadyrank.convex.duality.certificate import Certificate, fields
 from steadyrank.convex.duality.problem import Problem
 from steadyrank.losses.outliers import CellCost
@@ -23,7 +23,7 @@ def flattened(problem: Problem) -> Problem | None:
     squared = loss.outliers == CellCost(-np.inf, np.inf)
     if not (squared and problem.bounds) or problem.radius is not None or block.weights is not None:
         return None
-    far = _FAR * max(problem.scale, loss.fixed_softness)
+    far = _FAR * max(problem.scale, loss.fixed_variance)
     if block.extent < far or _energy_outside(problem) < far**2:
         return None
     return replace(problem, loss=replace(loss, outliers=CellCost(-_SLOPE, _SLOPE)))
@@ -32,7 +32,7 @@ def flattened(problem: Problem) -> Problem | None:
 def restated(problem: Problem, certificate: Certificate) -> Certificate:
     """A flattened problem's answer for the problem itself. No matrix in the box has a loss below `least`."""
     noise, (_, residuals) = problem.loss.noise, fields(problem.block, certificate.factors)
-    energy = problem.block.sum_over_cells(lambda piece: float(np.square(residuals(piece)).sum()))
+    energy = problem.block.sum_over_cells(lambda panel: float(np.square(residuals(panel)).sum()))
     objective, least = (
         noise.value(energy) + certificate.factors.values.sum(),
         noise.value(_energy_outside(problem)),
@@ -47,9 +47,9 @@ def _energy_outside(problem: Problem) -> float:
     block, bounds = problem.block, problem.bounds
     assert bounds is not None
 
-    def energy(piece: Piece) -> float:
-        nearest = block.zeros(block.values[piece.index].shape, float)
-        nearest = block.residual(piece, nearest).clip(*bounds)
-        return float(np.square(block.residual(piece, nearest)).sum())
+    def energy(panel: Panel) -> float:
+        nearest = block.zeros(block.values[panel.index].shape, float)
+        nearest = block.residual(panel, nearest).clip(*bounds)
+        return float(np.square(block.residual(panel, nearest)).sum())
 
     return block.sum_over_cells(energy)

@@ -13,26 +13,39 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.backends.block import Block, Piece
+from steadyrank.backends.block import Block, Panel
 from steadyrank.backends.cpu.products import product
 from steadyrank.backends.linalg import orthonormal, whitener
 from steadyrank.convex.duality.box import least_product
 from steadyrank.convex.duality.certificate import OUTLIER_LIMIT
 from steadyrank.convex.duality.dual import Dual
-from steadyrank.convex.duality.problem import Problem, State
+from steadyrank.convex.duality.problem import Iterate, Problem
 from steadyrank.convex.factors import Factors, factor_svd
-from steadyrank.convex.solvers.pace import Misfit, Refinement, first_dtype, first_smoothing, needs_double
-from steadyrank.losses.outliers import PieceMap
+from steadyrank.convex.solvers.pace import (
+    COMPLEMENTARITY_WEIGHT,
+    Misfit,
+    Refinement,
+    first_dtype,
+    first_smoothing,
+    needs_double,
+)
+from steadyrank.losses.outliers import PanelMap
 
 MAX_ITER = 5000
 _FIRST_SIZE = 12.0  # in scales; a first sweep that clips the signal leaves noise in the dual for good
 _PRIMAL_WEIGHT = 8.0  # the caller keeps the matrix and not the dual, so it should end well inside the gap
-_RELAXATION = 1.6
+_RELAXATION = 1.6  # over-relaxation, within the 1.5 to 1.8 of Boyd et al. (2011), section 3.4.3
 _FASTEST_FALL, _FASTEST_RISE = 1.6, 1.1
+_BALANCED = 1.5  # within this ratio of the two errors the step is left alone
+_ADAPTIVE_ITERATIONS = 100  # after these the step's changes shrink like 1 / iteration
+_BOX_WEIGHT = 5  # the certificate moves the whole matrix to bring the box's worst cell inside
+_DUAL_WEIGHT = 1.5  # the dual error is a mean over directions, and the certificate pays for the worst
+_LATE = 30  # in tolerances
+_CROWDED, _WIDENING = 0.85, 1.3  # a last singular value this near the threshold widens the spare basis so
 
 
-def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
-    solver = _Solver(problem, start or Factors.zero(problem.block.shape), first_dtype(problem))
+def iterate(problem: Problem, start: Factors | None) -> Iterator[Iterate]:
+    solver = _Admm(problem, start or Factors.zero(problem.block.shape), first_dtype(problem))
     while True:
         yield (state := solver.sweep())
         solver.threshold()
@@ -41,8 +54,8 @@ def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
             solver.use_double()
 
 
-class _Sums(NamedTuple):
-    slack: float
+class _SweepSums(NamedTuple):
+    complementarity: float
     """|dual| times the twin's distance from the low-rank matrix."""
     moved: float
     """The twin's squared change."""
@@ -58,42 +71,42 @@ class _Twin:
         self.matrix, self.dual = block.zeros(block.shape, block.dtype), block.zeros(block.shape, block.dtype)
         self.kernels = block.kernels
 
-    def shifted(self, piece: Piece, data: NDArray, fitted: NDArray, steps: NDArray) -> NDArray:
-        own = self.matrix[piece.index].ravel(), self.dual[piece.index].ravel()
+    def shifted(self, panel: Panel, data: NDArray, fitted: NDArray, steps: NDArray) -> NDArray:
+        own = self.matrix[panel.index].ravel(), self.dual[panel.index].ravel()
         return self.kernels.shifted_residual(data.ravel(), fitted.ravel(), *own, steps).reshape(fitted.shape)
 
     def update(
-        self, piece: Piece, data: NDArray, fitted: NDArray, noise: PieceMap, steps: NDArray
+        self, panel: Panel, data: NDArray, fitted: NDArray, noise: PanelMap, steps: NDArray
     ) -> tuple[NDArray, NDArray]:
-        shifted = self.shifted(piece, data, fitted, steps)
-        own = self.matrix[piece.index].ravel(), self.dual[piece.index].ravel()
-        cells = fitted.ravel(), shifted.ravel(), noise(piece, shifted).ravel()
+        shifted = self.shifted(panel, data, fitted, steps)
+        own = self.matrix[panel.index].ravel(), self.dual[panel.index].ravel()
+        cells = fitted.ravel(), shifted.ravel(), noise(panel, shifted).ravel()
         target, sums = self.kernels.update_twin(*cells, *own, steps)
         return target.reshape(fitted.shape), sums
 
 
-class _Solver:
+class _Admm:
     def __init__(self, problem: Problem, start: Factors, dtype: type) -> None:
         self.problem, self.block = problem, problem.block.astype(dtype)
         self.twins = [_Twin(self.block) for _ in range(2 if problem.bounds else 1)]
         self.left, self.right = self.block.prepare(start.scaled_left()), self.block.prepare(start.right)
         self.values, self.rng = start.values, np.random.default_rng(0)
         self.basis = self.widened(start.right, max(start.rank + 16, min(self.block.shape[1] // 16, 64), 24))
-        self.step = self.next_step = self.softness = self.first_step(start.rank > 0)
+        self.step = self.next_step = self.variance = self.first_step(start.rank > 0)
         self.relaxation, self.refinement = 1.0, Refinement(problem)
-        self.places = {piece.rows.start: place for place, piece in enumerate(self.block.pieces)}
+        self.places = {panel.rows.start: place for place, panel in enumerate(self.block.panels)}
         self.iteration = self.least_spare = 0
 
     def first_step(self, warm: bool) -> float:
         """A threshold above the spectral norm of what the first sweep takes for noise."""
         problem, block, size = self.problem, self.block, _FIRST_SIZE * self.problem.scale
 
-        def sizes(piece: Piece) -> float:
-            return np.abs(block.residual(piece, piece.sample(self.left, self.right))).clip(0, size).sum()
+        def sizes(panel: Panel) -> float:
+            return np.abs(block.residual(panel, panel.sample(self.left, self.right))).clip(0, size).sum()
 
         if warm:
             size = max(block.sum_over_cells(sizes) / block.count, 1e-6 * size)
-        return max(first_smoothing(problem, size), problem.loss.fixed_softness)
+        return max(first_smoothing(problem, size), problem.loss.fixed_variance)
 
     def use_double(self) -> None:
         self.block = self.problem.block.astype(float)
@@ -102,69 +115,70 @@ class _Solver:
             twin.matrix = twin.matrix.astype(float)
             twin.dual = twin.dual.astype(float)
 
-    def steps(self, softness: float) -> NDArray:
-        steps = [self.relaxation, self.step, self.next_step, 1 / softness, OUTLIER_LIMIT * self.problem.scale]
+    def steps(self, variance: float) -> NDArray:
+        steps = [self.relaxation, self.step, self.next_step, 1 / variance, OUTLIER_LIMIT * self.problem.scale]
         return np.array(steps, self.block.dtype)
 
-    def sweep(self) -> State:
+    def sweep(self) -> Iterate:
         """Update the twins. On the way, for their sum X, take `image` = X basis, and X' image."""
         problem, block, bounds = self.problem, self.block, self.problem.bounds
         box_steps, basis = self.steps(self.step), block.prepare(self.basis)
 
-        def shifted(piece: Piece) -> NDArray:
+        def shifted(panel: Panel) -> NDArray:
             return self.twins[0].shifted(
-                piece, block.values[piece.index], piece.sample(self.left, self.right), box_steps
+                panel, block.values[panel.index], panel.sample(self.left, self.right), box_steps
             )
 
-        split, self.softness = problem.loss.split(block, shifted, self.step, self.softness, accuracy=0.7)
-        loss_steps, sums = self.steps(self.softness), np.zeros((len(block.pieces), 2, 6))
+        split, self.variance = problem.loss.split(block, shifted, self.step, self.variance, accuracy=0.7)
+        loss_steps, sums = self.steps(self.variance), np.zeros((len(block.panels), 2, 6))
         self.image = block.empty((block.shape[0], basis.shape[1]), block.dtype)
 
-        def visit(piece: Piece) -> NDArray:
-            fitted, own = piece.sample(self.left, self.right), sums[self.places[piece.rows.start]]
+        def visit(panel: Panel) -> NDArray:
+            fitted, own = panel.sample(self.left, self.right), sums[self.places[panel.rows.start]]
             target, own[0] = self.twins[0].update(
-                piece, block.values[piece.index], fitted, split.noise, loss_steps
+                panel, block.values[panel.index], fitted, split.noise, loss_steps
             )
             if bounds:
                 low, high = bounds
                 boxed, own[1] = self.twins[1].update(
-                    piece,
+                    panel,
                     np.zeros_like(fitted),
                     fitted,
                     lambda _, cells: cells - cells.clip(-high, -low),
                     box_steps,
                 )
                 target += boxed
-            image = np.matmul(target, basis, out=self.image[piece.rows])
+            image = np.matmul(target, basis, out=self.image[panel.rows])
             return np.concatenate([target.T @ image, image.T @ image])
 
         self.products = block.sum_over_cells(visit)
         loss_sums, box_sums = (
-            _Sums(row[0], row[1], row[2], Misfit(*row[3:])) for row in block.total(sums.sum(axis=0)).tolist()
+            _SweepSums(row[0], row[1], row[2], Misfit(*row[3:]))
+            for row in block.total(sums.sum(axis=0)).tolist()
         )
         return self.state(loss_sums, box_sums)
 
-    def state(self, loss: _Sums, box: _Sums) -> State:
+    def state(self, loss: _SweepSums, box: _SweepSums) -> Iterate:
         problem, block, rank = self.problem, self.block, len(self.values)
-        # The box counts extra, since the certificate pays for its worst cell.
-        slack = loss.misfit.cost(problem, self.softness - self.step) + 0.2 * loss.slack + 5 * box.slack
-        self.primal_error = slack / (float(self.values.sum()) + loss.cost + slack + 1e-300)
+        excess = loss.misfit.cost(problem, self.variance - self.step)
+        excess = excess + COMPLEMENTARITY_WEIGHT * loss.complementarity + _BOX_WEIGHT * box.complementarity
+        self.primal_error = excess / (float(self.values.sum()) + loss.cost + excess + 1e-300)
         self.dual_error = sqrt((loss.moved + box.moved) / max(rank, 1)) / self.step
-        estimate = self.primal_error + 1.5 * self.dual_error
-        self.refinement.update(self.values, loss.misfit, estimate, self.softness - self.step)
+        estimate = self.primal_error + _DUAL_WEIGHT * self.dual_error
+        self.refinement.update(self.values, loss.misfit, estimate, self.variance - self.step)
         dual = Dual([(block, twin.dual) for twin in self.twins])
         if bounds := problem.bounds:
             push = self.twins[1].dual
             dual = dual._replace(
-                box_value=block.sum_over_cells(lambda piece: least_product(push[piece.index], bounds))
+                box_value=block.sum_over_cells(lambda panel: least_product(push[panel.index], bounds))
             )
         factors = partial(factor_svd, self.left, self.right, block.total)
         sensitivity = float(self.values[0]) / self.step if rank else 0.0
-        return State(
+        return Iterate(
             factors,
             rank,
             dual,
-            self.softness,
+            self.variance,
             estimate,
             sensitivity,
             loss.misfit.typical,
@@ -192,20 +206,23 @@ class _Solver:
         self.iteration += 1
         weight = max(_PRIMAL_WEIGHT, self.refinement.urgency())
         imbalance = weight * (self.primal_error + 1e-30) / (self.dual_error + 1e-30)
-        factor = (
-            1.0 if 1 / 1.5 < imbalance < 1.5 else min(max(imbalance**-0.5, 1 / _FASTEST_FALL), _FASTEST_RISE)
+        factor = 1.0
+        if not 1 / _BALANCED < imbalance < _BALANCED:
+            factor = min(max(imbalance**-0.5, 1 / _FASTEST_FALL), _FASTEST_RISE)
+        self.variance += self.next_step - self.step
+        self.step, self.next_step = (
+            self.next_step,
+            self.next_step * factor ** min(_ADAPTIVE_ITERATIONS / self.iteration, 1),
         )
-        self.softness += self.next_step - self.step
-        self.step, self.next_step = self.next_step, self.next_step * factor ** min(100 / self.iteration, 1)
         self.relaxation = 1.0 if self.refinement.active else _RELAXATION
 
     def spare_directions(self, over_threshold: NDArray) -> int:
         """How far the next basis goes past the rank, given the singular values in this one."""
         rank = len(self.values)
-        late = self.primal_error + self.dual_error < 30 * self.problem.tol and not self.refinement.active
+        late = self.primal_error + self.dual_error < _LATE * self.problem.tol and not self.refinement.active
         # In a crowd at the threshold, a direction outside the basis takes many sweeps to come into it.
-        if late and len(over_threshold) and over_threshold[-1] > 0.85:
-            self.least_spare = max(self.least_spare, int(1.3 * (len(over_threshold) - rank)))
+        if late and len(over_threshold) and over_threshold[-1] > _CROWDED:
+            self.least_spare = max(self.least_spare, int(_WIDENING * (len(over_threshold) - rank)))
         full = rank + 2 >= self.basis.shape[1]
         return max(self.least_spare, max(16, rank // 2) if full else max(8, rank // 8))
 

@@ -18,6 +18,8 @@ _GRADIENT, _STEP, _CHANGE = range(3)
 _NEAREST, _FARTHEST = 0.4, 2.0  # the stretch of the line, in trial steps, where interpolation is trusted
 _RETREATS = 12
 _OVERTIME = 5
+_SUFFICIENT_DESCENT = 0.1  # of steepest descent's slope; a direction with less restarts the recurrence
+_LEAST_CURVATURE = 0.05  # of the slope; on a flatter line the last direction is not carried over
 
 
 class Landscape(Protocol):
@@ -50,7 +52,7 @@ class Descent:
         for taken in range(1, _OVERTIME * count + 1):
             gradient = np.array([1.0, 0.0, along])
             step = np.array([0.0, carried, 0.0]) - gradient
-            if not step @ self.inner @ gradient < -0.1 * gradient @ self.inner @ gradient:
+            if not step @ self.inner @ gradient < -_SUFFICIENT_DESCENT * gradient @ self.inner @ gradient:
                 step = -gradient
             if not (size := sqrt(max(step @ self.inner @ step, 0))) > 0:
                 return
@@ -72,7 +74,7 @@ class Descent:
                 return
             along = -slope / curve if curve * _FARTHEST > -slope else _FARTHEST
             turn = self.inner[_GRADIENT, _CHANGE] + along * self.inner[_CHANGE, _CHANGE]
-            carried = max(turn / curve, 0.0) if curve > -0.05 * slope else 0.0
+            carried = max(turn / curve, 0.0) if curve > -_LEAST_CURVATURE * slope else 0.0
             length *= along
 
     def _start(self, landscape: Landscape) -> None:

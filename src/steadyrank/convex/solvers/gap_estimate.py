@@ -12,25 +12,25 @@ from steadyrank.convex.solvers.pace import Misfit
 from steadyrank.convex.solvers.terms import SmoothPart
 
 
-class Standing(NamedTuple):
+class GapEstimate(NamedTuple):
     """An estimate of the relative gap, and its parts."""
 
     objective: float
     gap: float
     dual_error: float
     """What more descent would remove. At the rank cap, that is less than the dual's share of the gap."""
-    data_slack: float
-    box_slack: float
+    loss_error: float
+    box_error: float
     misfit: Misfit
 
     @property
-    def slack(self) -> float:
-        return self.data_slack + self.box_slack
+    def primal_error(self) -> float:
+        return self.loss_error + self.box_error
 
 
-def take_stock(
+def estimate_gap(
     smooth: SmoothPart, factors: Factors, image: NDArray, outside: float, penalty: float
-) -> Standing:
+) -> GapEstimate:
     """`image` is the gradient times a basis led by B's own, and `outside` a singular value beyond that."""
     problem, total, tally = smooth.data.problem, smooth.data.block.total, smooth.data.tally()
     own, nuclear = image[:, : factors.rank], float(factors.values.sum())
@@ -44,10 +44,10 @@ def take_stock(
     else:
         objective = max(loss, smooth.floor) + 1e-300
         error = min(norm * problem.radius - alignment, loss)
-    dual_error, data_slack = float(error / objective), tally.slack / objective
-    box_slack = smooth.box.slack() / objective if smooth.box else 0.0
-    gap = dual_error + data_slack + box_slack
+    dual_error, loss_error = float(error / objective), tally.primal_error / objective
+    box_error = smooth.box.primal_error() / objective if smooth.box else 0.0
+    gap = dual_error + loss_error + box_error
     if factors.rank == problem.max_rank:
         off = total(np.square(own - penalty * factors.left).sum(axis=0)) @ factors.values / nuclear
         dual_error = min(sqrt(off) / max(penalty, 1e-300), dual_error)
-    return Standing(objective, gap, dual_error, data_slack, box_slack, tally.misfit)
+    return GapEstimate(objective, gap, dual_error, loss_error, box_error, tally.misfit)

@@ -13,6 +13,10 @@ from steadyrank.convex.factors import Factors
 
 _MAX_DEGREE = 16
 _MAX_GAIN = 100.0  # beyond this, single precision loses the weaker directions
+_FRESH_SHARE = 0.2  # of randomness in the start, so that a direction missed before can still be found
+_CROWD_WIDTHS = 0.005, 0.03  # how far below the last value found the cutoff lies, at least and at most
+_GROWING_CUTOFF = 0.8  # of that value, while every direction is taken
+_NEAR_EDGE, _EDGE = 0.85, 0.99  # in penalties: a cutoff above the first is put at the second
 
 
 class Probe:
@@ -38,7 +42,7 @@ class Probe:
         fresh = self.rng.standard_normal((len(right), size), np.float32)  # the same in either precision
         start = self.block.hold(fresh.astype(right.dtype, copy=False)) * len(right) ** -0.5
         known = min(size, self.vectors.shape[1])
-        start[:, :known] = self.vectors[:, :known] + 0.2 * start[:, :known]
+        start[:, :known] = self.vectors[:, :known] + _FRESH_SHARE * start[:, :known]
         filtered = orthonormal(self._filtered(squared, _beside(right, start, unshared)))
         new_left = _extension(left, _beside(left, dual.times(filtered), total), total)
         image = _beside(right, dual.transposed_times(new_left), unshared)
@@ -49,12 +53,12 @@ class Probe:
         """Set the cutoff for the next call, from the singular values that this one found."""
         self.cutoff = 0.0
         if len(values):
-            spread = float(np.clip(1 - values[-1] / (values[0] + 1e-30), 0.005, 0.03))
-            self.cutoff = float(values[-1]) * (0.8 if all_taken else 1 - spread)
+            spread = float(np.clip(1 - values[-1] / (values[0] + 1e-30), *_CROWD_WIDTHS))
+            self.cutoff = float(values[-1]) * (_GROWING_CUTOFF if all_taken else 1 - spread)
         # In a crowd the values found are far too low, and all that counts is whether any exceed the penalty.
-        self.at_edge = not all_taken and 0.85 * penalty < self.cutoff < penalty
+        self.at_edge = not all_taken and _NEAR_EDGE * penalty < self.cutoff < penalty
         if self.at_edge:
-            self.cutoff = 0.99 * penalty
+            self.cutoff = _EDGE * penalty
 
     def _filtered(self, operator: Callable[[NDArray], NDArray], start: NDArray) -> NDArray:
         """Amplify what lies above the cutoff, until the weaker directions are in danger of being lost."""

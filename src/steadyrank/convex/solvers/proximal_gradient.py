@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from steadyrank.backends.cpu.sparse import SparseBlock
 from steadyrank.backends.linalg import svd
 from steadyrank.convex.duality.dual import Dual
-from steadyrank.convex.duality.problem import Problem, State
+from steadyrank.convex.duality.problem import Iterate, Problem
 from steadyrank.convex.factors import Factors
 from steadyrank.convex.solvers.terms import DataTerm
 from steadyrank.core.errors import InputError
@@ -23,10 +23,10 @@ from steadyrank.core.memory import require_memory
 MAX_ITER = 10_000
 
 
-def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
+def iterate(problem: Problem, start: Factors | None) -> Iterator[Iterate]:
     block = problem.block
     assert isinstance(block, SparseBlock)
-    if not problem.loss.fixed_softness or problem.bounds:
+    if not problem.loss.fixed_variance or problem.bounds:
         raise InputError(
             "solver='proximal_gradient' needs a Huber or squared loss and no bounds; use the default"
         )
@@ -41,7 +41,7 @@ def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
 
     start = start or Factors.zero(block.shape)
     current = extrapolated = start.scaled_left() @ start.right.T
-    step, momentum = 2 * problem.loss.fixed_softness, 1.0
+    step, momentum = 2 * problem.loss.fixed_variance, 1.0
     while True:
         direction, slopes, residual = descent_direction(extrapolated), loss.slopes.copy(), loss.shifted.copy()
         while True:
@@ -56,8 +56,8 @@ def iterate(problem: Problem, start: Factors | None) -> Iterator[State]:
                 break
             step /= 2
         estimate = sqrt(np.vdot(move, move) / max(factors.rank, 1)) / step
-        yield State(
-            partial(Factors, *factors), factors.rank, Dual([(block, loss.slopes)]), loss.softness, estimate
+        yield Iterate(
+            partial(Factors, *factors), factors.rank, Dual([(block, loss.slopes)]), loss.variance, estimate
         )
 
         next_momentum = (1 + sqrt(1 + 4 * momentum**2)) / 2

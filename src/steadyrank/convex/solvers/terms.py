@@ -9,15 +9,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from steadyrank.backends.block import Piece
+from steadyrank.backends.block import Panel
 from steadyrank.backends.cpu.sparse import SparseBlock
 from steadyrank.convex.duality.box import cells_outside, least_product
 from steadyrank.convex.duality.certificate import OUTLIER_LIMIT, RADIUS_FLOOR
 from steadyrank.convex.duality.dual import Dual
 from steadyrank.convex.duality.problem import Problem
 from steadyrank.convex.factors import Factors
-from steadyrank.convex.solvers.pace import Misfit, first_smoothing
+from steadyrank.convex.solvers.pace import COMPLEMENTARITY_WEIGHT, Misfit, first_smoothing
 from steadyrank.core.observations import Observations
+
+_BOX_MARGIN = 0.05  # in scales: at most this far inside a bound, a cell is watched
+_SMOOTH_LOSS_SHARE = 0.1  # of the first smoothing, for a loss that has no corners
 
 
 class Tally(NamedTuple):
@@ -25,7 +28,7 @@ class Tally(NamedTuple):
 
     noise_cost: float
     outlier_cost: float
-    slack: float
+    primal_error: float
     """What smoothing adds to the gap."""
     misfit: Misfit
 
@@ -33,7 +36,7 @@ class Tally(NamedTuple):
 class DataTerm:
     def __init__(self, problem: Problem, dtype: DTypeLike, smoothing: float) -> None:
         self.problem, self.block, self.smoothing = problem, problem.block.astype(dtype), smoothing
-        self.softness = smoothing + problem.loss.fixed_softness
+        self.variance = smoothing + problem.loss.fixed_variance
         self.targets = self.block.values
         """The data, shifted by the multipliers."""
         self.shifted, self.slopes = (self.block.zeros(self.targets.shape, dtype) for _ in range(2))
@@ -42,60 +45,53 @@ class DataTerm:
     def evaluate(self, left: NDArray, right: NDArray) -> None:
         left, right, sampled = self.block.prepare(left), self.block.prepare(right), set()
 
-        def shifted(piece: Piece) -> NDArray:
-            if piece not in sampled:
+        def shifted(panel: Panel) -> NDArray:
+            if panel not in sampled:
                 np.subtract(
-                    self.targets[piece.index], piece.sample(left, right), out=self.shifted[piece.index]
+                    self.targets[panel.index], panel.sample(left, right), out=self.shifted[panel.index]
                 )
-                sampled.add(piece)
-            return self.shifted[piece.index]
+                sampled.add(panel)
+            return self.shifted[panel.index]
 
-        def fill(piece: Piece) -> None:
-            out = np.multiply(
-                self.split.noise(piece, shifted(piece)), 1 / self.softness, out=self.slopes[piece.index]
-            )
-            if piece.weights is not None:
-                out *= piece.weights
+        def fill(panel: Panel) -> None:
+            self.split.gradient(panel, shifted(panel), self.variance, out=self.slopes[panel.index])
 
-        self.split, self.softness = self.problem.loss.split(
-            self.block, shifted, self.smoothing, self.softness, 1e-4
+        self.split, self.variance = self.problem.loss.split(
+            self.block, shifted, self.smoothing, self.variance, 1e-4
         )
         self.block.map(fill)
 
     def curvatures(self) -> NDArray:
-        """Each observation's stiffness, which fades as it becomes an outlier."""
         out = np.empty_like(self.slopes)
 
-        def fill(piece: Piece) -> None:
-            shifted = self.shifted[piece.index]
-            kept = (np.abs(self.split.noise(piece, shifted)) + 1e-30) / (np.abs(shifted) + 1e-30)
-            out[piece.index] = (
-                kept * kept * ((1.0 if piece.weights is None else piece.weights) / self.softness)
-            )
+        def fill(panel: Panel) -> None:
+            out[panel.index] = self.split.curvature(panel, self.shifted[panel.index], self.variance)
 
         self.block.map(fill)
         return out
 
     def tally(self) -> Tally:
-        limit, smoothed = OUTLIER_LIMIT * self.problem.scale, self.smoothing / self.softness
+        limit, smoothed = OUTLIER_LIMIT * self.problem.scale, self.smoothing / self.variance
 
-        def sums(piece: Piece) -> NDArray:
-            shifted, slopes = self.shifted[piece.index], self.slopes[piece.index]
-            noise = self.split.noise(piece, shifted)
+        def sums(panel: Panel) -> NDArray:
+            shifted, slopes = self.shifted[panel.index], self.slopes[panel.index]
+            noise = self.split.noise(panel, shifted)
             costs = slopes @ noise * (1 - smoothed) / 2, slopes @ (shifted - noise).clip(-limit, limit)
             if not self.smoothing:
                 return np.array([*costs, 0, 0, 0, 0], float)
-            misfit, inlying = np.abs(noise * smoothed - self.shift[piece.index]), shifted == noise
-            slack, misfit = np.abs(slopes) @ misfit, misfit * inlying
-            return np.array([*costs, slack, np.count_nonzero(inlying), misfit.sum(), misfit @ misfit], float)
+            misfit, inlying = np.abs(noise * smoothed - self.shift[panel.index]), shifted == noise
+            complementarity, misfit = np.abs(slopes) @ misfit, misfit * inlying
+            misfits = np.count_nonzero(inlying), misfit.sum(), misfit @ misfit
+            return np.array([*costs, complementarity, *misfits], float)
 
-        noise_cost, outlier_cost, slack, *rest = self.block.sum_over_cells(sums).tolist()
+        noise_cost, outlier_cost, complementarity, *rest = self.block.sum_over_cells(sums).tolist()
         misfit = Misfit(*rest)
-        slack = 0.2 * slack + misfit.cost(self.problem, self.softness - self.smoothing)
-        return Tally(noise_cost, outlier_cost, slack, misfit)
+        primal_error = COMPLEMENTARITY_WEIGHT * complementarity
+        primal_error += misfit.cost(self.problem, self.variance - self.smoothing)
+        return Tally(noise_cost, outlier_cost, primal_error, misfit)
 
     def update_multipliers(self, smoothing: float) -> None:
-        self.softness += smoothing - self.smoothing
+        self.variance += smoothing - self.smoothing
         self.smoothing = smoothing
         if smoothing:
             self.shift = self.slopes * smoothing
@@ -115,7 +111,7 @@ class BoxTerm:
     def rescan(self, factors: Factors) -> None:
         """Choose the cells anew, from a look at all of them."""
         (low, high), block = self.bounds, self.data.block
-        margin = min(self.violation, 0.05 * self.data.problem.scale)
+        margin = min(self.violation, _BOX_MARGIN * self.data.problem.scale)
         near, entries = cells_outside(factors, low + margin, high - margin, block)
         self.violation = self._violation(entries)
         held, multipliers = self.cells[self.multipliers != 0], self.multipliers[self.multipliers != 0]
@@ -139,7 +135,7 @@ class BoxTerm:
     def value(self) -> float:
         return self.data.block.total(least_product(self.slopes, self.bounds))
 
-    def slack(self) -> float:
+    def primal_error(self) -> float:
         """What the cells' distance from their bounds, and moving the matrix inside, add to the gap."""
         total = self.data.block.total
         distance = abs(total(float(self.entries @ self.slopes)) - self.value())
@@ -157,17 +153,19 @@ class SmoothPart:
 
     def __init__(self, problem: Problem, start: Factors) -> None:
         # A smooth loss needs smoothing too when the penalty is tiny, for it is then nearly a constraint.
-        stiff = first_smoothing(problem, problem.scale) * (0.1 if problem.loss.fixed_softness else 1)
-        smoothing = stiff if stiff > problem.loss.fixed_softness else 0.0
+        stiff = first_smoothing(problem, problem.scale) * (
+            _SMOOTH_LOSS_SHARE if problem.loss.fixed_variance else 1
+        )
+        smoothing = stiff if stiff > problem.loss.fixed_variance else 0.0
         self.data = DataTerm(problem, start.left.dtype, smoothing)
-        self.box = BoxTerm(problem.bounds, self.data, self.data.softness) if problem.bounds else None
+        self.box = BoxTerm(problem.bounds, self.data, self.data.variance) if problem.bounds else None
         self.terms: list[DataTerm | BoxTerm] = [self.data, self.box] if self.box else [self.data]
         self.floor = 0.0
         """The least divisor of the gap."""
         if problem.radius is not None:
             self.data.evaluate(start.left[:, :0], start.right[:, :0])
             self.floor = RADIUS_FLOOR * sum(self.data.tally()[:3])
-        if start.rank and smoothing and problem.loss.fixed_softness:
+        if start.rank and smoothing and problem.loss.fixed_variance:
             # The slopes at a warm start are good multipliers, as far as they are of a plausible size.
             self.data.update_multipliers(0.0)
             self.data.evaluate(start.scaled_left(), start.right)
@@ -196,7 +194,7 @@ class SmoothPart:
 
     def update_multipliers(self, data_factor: float, box_factor: float) -> None:
         """Make the slopes the multipliers, and multiply each term's smoothing by its factor."""
-        least, smoothing = self.data.problem.loss.fixed_softness, self.data.smoothing * data_factor
+        least, smoothing = self.data.problem.loss.fixed_variance, self.data.smoothing * data_factor
         if smoothing or data_factor > 1:
             self.data.update_multipliers(smoothing if smoothing >= least else least * (data_factor > 1))
         if self.box:

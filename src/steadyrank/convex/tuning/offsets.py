@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from steadyrank.convex.solution import Solution
 from steadyrank.core.observations import Observations
 from steadyrank.factor.estimate import Kind
-from steadyrank.losses.cellwise import Absolute, CellLoss, Quantile, Squared
+from steadyrank.losses.cellwise import Absolute, CellLoss, Huber, Quantile, Squared
 
 _ROUNDS, _WARM_ROUNDS = 8, 3
 _KAPPA = 2.5  # in robust deviations
@@ -54,8 +54,10 @@ def fit_offsets(
     if low_rank is not None:
         residuals -= low_rank.predict(*lines)
     for _ in range(rounds):
-        kappa = np.inf if isinstance(loss, Squared) else _KAPPA * deviation(residuals, least)
-        weights = 1 / np.maximum(np.abs(residuals) / kappa, 1)
+        if isinstance(loss, Squared):
+            weights = np.ones_like(residuals)
+        else:
+            weights = Huber(_KAPPA * deviation(residuals, least)).irls_weights(residuals)
         noise = np.mean((weights * residuals) ** 2)
         level += (shift := weights @ residuals / weights.sum())
         residuals -= shift

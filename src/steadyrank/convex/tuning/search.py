@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from steadyrank.convex.tuning.validation import Folds, Trial, slopes
+from steadyrank.convex.tuning.validation import Folds, Trial
 from steadyrank.losses.cellwise import CellLoss, Huber
 
 _FIRST_KAPPA, _KAPPA_STEP, _KAPPA_MOVES = 2.0, 2.0, 3  # the first in robust deviations of held-out residuals
@@ -82,7 +82,7 @@ def _best_kappa(
         for _ in range(_KAPPA_MOVES):
             assert isinstance(best.loss, Huber)
             loss = Huber(best.loss.kappa * step)
-            new, old = (np.linalg.norm(slopes(each, best.residuals)) for each in (loss, best.loss))
+            new, old = (np.linalg.norm(each.derivative(best.residuals)) for each in (loss, best.loss))
             trial = attempt(loss, best.penalty * (float(new / old) if old else 1), best)
             if trial.rank > max_rank or folds.errors(best, trial)[0] > _FLAT:
                 break

@@ -12,7 +12,7 @@ from steadyrank.convex.tuning.offsets import Offsets, deviation, fit_offsets, qu
 from steadyrank.core.devices import Device
 from steadyrank.core.observations import Observations
 from steadyrank.factor.estimate import Kind
-from steadyrank.losses.cellwise import Absolute, CellLoss, Huber, Squared
+from steadyrank.losses.cellwise import CellLoss, Huber, Squared
 
 _SEARCH_TOL = 1e-2
 _HELD_SHARE, _MOST_HELD, _WANTED_HELD, _MOST_FOLDS = 0.1, 50_000, 600, 3
@@ -105,13 +105,13 @@ class Folds:
     def errors(self, best: Trial, *others: Trial) -> list[float]:
         """The held-out error of `others` over that of `best`, on one scale that outliers do not move."""
         cap = _CAP * np.maximum(self.deviation(best), self.floors)
-        level = quantile_level(best.loss)
+        pinball = quantile_level(best.loss) is not None
 
         def error(trial: Trial) -> float:
             residuals = (
                 trial.residuals if isinstance(best.loss, Squared) else np.clip(trial.residuals, -cap, cap)
             )
-            costs = residuals**2 if level is None else np.maximum(level * residuals, (level - 1) * residuals)
+            costs = residuals * (best.loss.derivative(residuals) if pinball else residuals)
             return float(costs.mean()) + 1e-300
 
         return [error(trial) / error(best) for trial in others]
@@ -119,13 +119,15 @@ class Folds:
     def largest_penalty(self, start: Trial) -> float:
         """About the penalty from which B = 0: the norm of the slopes there."""
         part = self.training[0]
-        return (self._dual_norm(part, slopes(start.loss, start.fits[0].residuals(part))) or 1.0) / len(part)
+        return (self._dual_norm(part, start.loss.derivative(start.fits[0].residuals(part))) or 1.0) / len(
+            part
+        )
 
     def least_penalty(self, loss: CellLoss) -> float:
         """Below this, gross errors could outweigh the penalty, and the optimum follow them however far."""
         if isinstance(loss, Squared) or not len(self.gross):
             return 0.0
-        return 1.1 * self._dual_norm(self.gross, slopes(loss, self.gross.values)) / len(self.training[0])
+        return 1.1 * self._dual_norm(self.gross, loss.derivative(self.gross.values)) / len(self.training[0])
 
     def _dual_norm(self, cells: Observations, values: NDArray) -> float:
         """By power iteration."""
@@ -136,12 +138,6 @@ class Folds:
         for _ in range(_POWER_STEPS):
             vector = matrix.T @ (matrix @ (vector / (np.linalg.norm(vector) or 1)))
         return float(np.sqrt(np.linalg.norm(vector)) * largest)
-
-
-def slopes(loss: CellLoss, residuals: NDArray) -> NDArray:
-    if (level := quantile_level(loss)) is None:
-        return 2 * (np.clip(residuals, -loss.kappa, loss.kappa) if isinstance(loss, Huber) else residuals)
-    return (level - (residuals < 0)) * (2 if isinstance(loss, Absolute) else 1)
 
 
 def work(solution: Solution) -> float:

@@ -32,26 +32,26 @@ def update_twin(
 ) -> tuple[NDArray, NDArray]:
     """Finish an ADMM step on `twin` and `dual`; return the next matrix to threshold, and some sums.
 
-    `steps` holds the relaxation, this step, the next step, 1 / softness, and the limit on an outlier.
-    The sums are the fields of `solvers.alm._Sums`, and those of its misfit.
+    `steps` holds the relaxation, this step, the next step, 1 / variance, and the limit on an outlier.
+    The sums are the fields of `solvers.alm._SweepSums`, and those of its misfit.
     """
     relax, step, next_step, stiffness, limit = steps[0], steps[1], steps[2], steps[3], steps[4]
     zero, one, target = fitted.dtype.type(0), fitted.dtype.type(1), np.empty_like(fitted)
-    slack = moved = cost = inliers = misfit = squared_misfit = zero
+    complementarity = moved = cost = inliers = misfit = squared_misfit = zero
     for k in range(len(twin)):
         new_dual = stiffness * noise[k]
         change = relax * (fitted[k] - twin[k]) + step * (new_dual - dual[k])
         new_twin = twin[k] + change
         twin[k], dual[k], target[k] = new_twin, new_dual, new_twin + next_step * new_dual
         distance = abs(new_twin - fitted[k])
-        slack += abs(new_dual) * distance
+        complementarity += abs(new_dual) * distance
         moved += change * change
         cost += abs(new_dual) * min(abs(shifted[k] - step * new_dual), limit)
         inlier = one if (shifted[k] == noise[k]) & (noise[k] != 0) else zero
         inliers += inlier
         misfit += inlier * distance
         squared_misfit += inlier * distance * distance
-    return target, np.array([slack, moved, cost, inliers, misfit, squared_misfit], np.float64)
+    return target, np.array([complementarity, moved, cost, inliers, misfit, squared_misfit], np.float64)
 
 
 @kernel
