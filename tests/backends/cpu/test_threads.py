@@ -1,13 +1,15 @@
 """BLAS is held to one thread for any caller, and let go afterwards."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from referee import spiked
 from threadpoolctl import ThreadpoolController
 
 import steadyrank as sr
-from steadyrank.backends.cpu.threads import serial_blas
+from steadyrank.backends.cpu.threads import parallel_map, serial_blas, thread_count
 
 
 def blas_threads():
@@ -20,12 +22,26 @@ def test_overlapping_callers_on_other_threads_hold_and_then_restore_blas():
         for first, second in (one, other), (other, one):
             holds = serial_blas(), serial_blas()
             first.submit(holds[0].__enter__).result()
-            assert blas_threads() == {1}
+            assert first.submit(blas_threads).result() == {1}
             second.submit(holds[1].__enter__).result()
             first.submit(holds[0].__exit__, None, None, None).result()
-            assert blas_threads() == {1}
+            assert second.submit(blas_threads).result() == {1}
             second.submit(holds[1].__exit__, None, None, None).result()
             assert blas_threads() == before
+            assert [thread.submit(blas_threads).result() for thread in (one, other)] == [before] * 2
+
+
+@pytest.mark.skipif(thread_count() < 2, reason="needs a pool")
+def test_every_pool_thread_holds_blas():
+    """It takes MKL or an OpenMP build of OpenBLAS, whose limits are per thread, to get this wrong."""
+    everyone = threading.Barrier(thread_count(), timeout=60)
+
+    def look(_):
+        everyone.wait()
+        return blas_threads()
+
+    with serial_blas():
+        assert parallel_map(look, range(thread_count())) == [{1}] * thread_count()
 
 
 def test_a_solve_gives_the_same_bits_on_any_thread():

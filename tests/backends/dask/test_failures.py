@@ -2,8 +2,8 @@ import time
 
 import numpy as np
 import pytest
-from cluster.problems import chunked, frame, planted, triples
 from distributed import Client
+from problems import chunked, frame, planted, triples
 
 import steadyrank as sr
 from steadyrank.convex.pipeline import autosave

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from cluster.problems import planted, triples
+from problems import planted, triples
 
 from steadyrank.cli import main
 

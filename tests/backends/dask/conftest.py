@@ -3,7 +3,7 @@ import pytest
 
 @pytest.fixture(scope="package")
 def running(tmp_path_factory):
-    from cluster.processes import Cluster
+    from backends.dask.processes import Cluster
 
     cluster = Cluster(tmp_path_factory.mktemp("cluster"))
     try:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
-from cluster.problems import chunked, planted, triples
+from problems import chunked, planted, triples
 
 import steadyrank as sr
 from steadyrank.backends.torch import device as devices

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from cluster.problems import planted
+from problems import planted
 
 import steadyrank as sr
 from steadyrank.backends.torch import blocks

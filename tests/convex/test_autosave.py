@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from cluster.problems import planted, triples
+from problems import planted, triples
 
 import steadyrank as sr
 

@@ -1,7 +1,7 @@
 from importlib.util import find_spec
 
 import pytest
-from gpu.devices import DEVICES, strictly
+from backends.torch.devices import DEVICES, strictly
 
 collect_ignore = (
     [] if find_spec("torch") else ["test_array.py", "test_calls.py", "test_manual.py", "test_residence.py"]

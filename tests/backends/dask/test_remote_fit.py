@@ -2,8 +2,8 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from cluster.problems import chunked, frame, planted, triples
 from distributed import Client
+from problems import chunked, frame, planted, triples
 
 import steadyrank as sr
 from steadyrank.report import write_report

@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from cluster.problems import planted
+from problems import planted
 
 import steadyrank as sr
 from steadyrank.convex.pipeline.footprint import least_bytes

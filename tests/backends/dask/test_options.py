@@ -2,7 +2,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from cluster.problems import chunked, frame, planted, triples
+from problems import chunked, frame, planted, triples
 
 import steadyrank as sr
 

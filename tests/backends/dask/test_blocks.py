@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.sparse
-from cluster.problems import chunked, frame, planted, triples
-from gpu.devices import DEVICES, strictly
+from backends.torch.devices import DEVICES, strictly
+from problems import chunked, frame, planted, triples
 
 import steadyrank as sr
 from steadyrank.convex.pipeline import scaled_data
