@@ -16,6 +16,14 @@ if TYPE_CHECKING:
     from steadyrank.convex.pursuit import stable_pcp as stable_pcp
     from steadyrank.convex.solution import Solution as Solution
     from steadyrank.core.errors import ConvergenceWarning as ConvergenceWarning
+    from steadyrank.core.errors import DataWarning as DataWarning
+    from steadyrank.core.errors import EmptyColumnWarning as EmptyColumnWarning
+    from steadyrank.core.errors import InputError as InputError
+    from steadyrank.core.errors import InputTypeError as InputTypeError
+    from steadyrank.core.errors import MissingPackageError as MissingPackageError
+    from steadyrank.core.errors import SteadyrankError as SteadyrankError
+    from steadyrank.core.errors import SteadyrankWarning as SteadyrankWarning
+    from steadyrank.core.errors import TooLargeError as TooLargeError
     from steadyrank.core.observations import Observations as Observations
     from steadyrank.estimators import RobustImputer as RobustImputer
     from steadyrank.estimators import RobustPCA as RobustPCA
@@ -30,7 +38,17 @@ if TYPE_CHECKING:
 _NAMES_BY_MODULE = {
     "model.fit": ["fit"],
     "model.model": ["Model", "load"],
-    "core.errors": ["ConvergenceWarning"],
+    "core.errors": [
+        "ConvergenceWarning",
+        "DataWarning",
+        "EmptyColumnWarning",
+        "InputError",
+        "InputTypeError",
+        "MissingPackageError",
+        "SteadyrankError",
+        "SteadyrankWarning",
+        "TooLargeError",
+    ],
     "estimators": ["RobustImputer", "RobustPCA"],
     "convex.completion": ["solve", "solve_path"],
     "convex.pursuit": ["low_rank_plus_sparse", "outlier_pursuit", "pcp", "sqrt_pcp", "stable_pcp"],

@@ -56,7 +56,6 @@ def test_every_estimator_check_passes_and_none_is_skipped():
         "check_get_feature_names_out_error",
         "check_global_output_transform_pandas",
         "check_global_set_output_transform_polars",
-        "check_param_validation",
         "check_set_output_transform",
         "check_set_output_transform_pandas",
         "check_set_output_transform_polars",
@@ -66,6 +65,27 @@ def test_every_estimator_check_passes_and_none_is_skipped():
 )
 def test_checks_that_check_estimator_leaves_out(estimator, check):
     getattr(estimator_checks, check)(type(estimator).__name__, clone(estimator))
+
+
+OUT_OF_RANGE = {
+    "false_alarm": [0, 1, np.nan],
+    "rank": [0, 1.5],
+    "n_components": [0, 1.5],
+    "sparse_penalty": [0, np.inf],
+    "noise": [-1, np.inf],
+    "random_state": [-1, 2**32],
+    "replace_outliers": [1],
+}
+
+
+@BOTH
+def test_every_parameter_is_checked_by_name(estimator):
+    for name in estimator.get_params():
+        for bad in [object(), "other", *OUT_OF_RANGE.get(name, [])]:
+            wrong = clone(estimator).set_params(**{name: bad})
+            for method in wrong.fit, wrong.fit_transform:
+                with pytest.raises(sr.InputError, match=f"The '{name}' parameter of .* must be .* Got"):
+                    method(np.eye(3))
 
 
 @pytest.mark.parametrize("estimator", CHECKED, ids=repr)

@@ -9,12 +9,12 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from steadyrank.core.errors import InputTypeError
 from steadyrank.core.matrices import Absent, Matrix, as_matrix
 from steadyrank.core.observations import Observations, as_real, infinite_cell
+from steadyrank.estimators.parameters import GENERATOR, NONE, SEED, Allowed, check_parameters, one_of
 
 
 class RowTransformer(TransformerMixin, BaseEstimator):
@@ -22,9 +22,9 @@ class RowTransformer(TransformerMixin, BaseEstimator):
 
     absent: Absent
     random_state: Any
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "absent": [StrOptions({"zero", "missing"})],
-        "random_state": ["random_state"],
+    _allowed: ClassVar[dict[str, Allowed]] = {
+        "absent": one_of("zero", "missing"),
+        "random_state": SEED | GENERATOR | NONE,
     }
 
     def __sklearn_tags__(self) -> Tags:
@@ -43,7 +43,7 @@ class RowTransformer(TransformerMixin, BaseEstimator):
     def _read(self, X: Any, *, fitting: bool) -> Matrix:
         """`validate_data` alone would drop a mask, sum repeated cells and read dates as numbers."""
         if fitting:
-            self._validate_params()
+            check_parameters(self, self._allowed)
         else:
             check_is_fitted(self)
         if scipy.sparse.issparse(X):

@@ -1,18 +1,26 @@
 """Fill gaps, and replace outliers, inside a pipeline."""
 
 import warnings
-from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import OneToOneFeatureMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from steadyrank.core.errors import EmptyColumnWarning, InputError
 from steadyrank.core.matrices import Absent
 from steadyrank.core.observations import Observations
 from steadyrank.estimators.base import RowTransformer
+from steadyrank.estimators.parameters import (
+    BOOLEAN,
+    COUNT,
+    LIST,
+    NONE,
+    NUMBER,
+    PROBABILITY,
+    Allowed,
+    one_of,
+)
 from steadyrank.factor.estimate import Kind
 from steadyrank.model.fit import fit
 from steadyrank.model.model import Model
@@ -56,16 +64,16 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         As everywhere in scikit-learn.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = RowTransformer._parameter_constraints | {
-        "replace_outliers": ["boolean"],
-        "false_alarm": [Interval(Real, 0, 1, closed="neither")],
-        "missing_values": [Real],
-        "keep_empty_features": ["boolean"],
-        "method": [StrOptions({"auto", "convex"})],
-        "kind": [StrOptions({"table", "ratings"}), None],
-        "rank": [Interval(Integral, 1, None, closed="left"), None],
-        "log": ["boolean", "array-like"],
-        "bounds": ["array-like", None],
+    _allowed: ClassVar[dict[str, Allowed]] = RowTransformer._allowed | {
+        "replace_outliers": BOOLEAN,
+        "false_alarm": PROBABILITY,
+        "missing_values": NUMBER,
+        "keep_empty_features": BOOLEAN,
+        "method": one_of("auto", "convex"),
+        "kind": one_of("table", "ratings") | NONE,
+        "rank": COUNT | NONE,
+        "log": BOOLEAN | LIST,
+        "bounds": LIST | NONE,
     }
 
     def __init__(

@@ -1,13 +1,11 @@
 """Principal components that gaps and outliers do not move."""
 
 from dataclasses import replace
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_array, check_is_fitted
 
@@ -16,6 +14,14 @@ from steadyrank.core.matrices import Absent, Matrix
 from steadyrank.estimators.base import RowTransformer, value_type
 from steadyrank.estimators.formulations import EXACT, decompose
 from steadyrank.estimators.imputer import completed
+from steadyrank.estimators.parameters import (
+    COUNT,
+    NONE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    Allowed,
+    one_of,
+)
 from steadyrank.model.components import Subspace
 from steadyrank.model.fit import fit
 from steadyrank.model.folding import solve_new_rows
@@ -58,11 +64,11 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, RowTransformer):
         An exact formulation's decomposition, with its certificate.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = RowTransformer._parameter_constraints | {
-        "n_components": [Interval(Integral, 1, None, closed="left"), None],
-        "formulation": [StrOptions({"auto", "convex", *EXACT})],
-        "sparse_penalty": [Interval(Real, 0, None, closed="neither"), None],
-        "noise": [Interval(Real, 0, None, closed="left"), None],
+    _allowed: ClassVar[dict[str, Allowed]] = RowTransformer._allowed | {
+        "n_components": COUNT | NONE,
+        "formulation": one_of("auto", "convex", *EXACT),
+        "sparse_penalty": POSITIVE | NONE,
+        "noise": NOT_NEGATIVE | NONE,
     }
 
     def __init__(

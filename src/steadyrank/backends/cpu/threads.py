@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numba
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
@@ -77,14 +77,16 @@ def ranges(count: int, entries_each: int) -> list[tuple[int, int]]:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The limit is process-wide, so the last caller to leave lifts it."""
+    """Hold BLAS to one thread. Where the limit is process-wide, the last caller to leave lifts it."""
     with _hold.lock:
+        libraries = _blas()
         if not _hold.callers:
-            _hold.limit = _controller().limit(limits=1, user_api="blas")
+            _hold.limit = libraries.process_wide.limit(limits=1)
             _give_up_control()
         _hold.callers += 1
     try:
-        yield
+        with libraries.per_thread.limit(limits=1):
+            yield
     finally:
         with _hold.lock:
             _hold.callers -= 1
@@ -93,9 +95,27 @@ def serial_blas() -> Iterator[None]:
                 _give_up_control()
 
 
+class _BlasLibraries(NamedTuple):
+    process_wide: ThreadpoolController
+    per_thread: ThreadpoolController
+    """MKL, and OpenMP builds of OpenBLAS: a limit binds only the thread that sets it."""
+
+
+@cache
+def _blas() -> _BlasLibraries:
+    """The scope depends on the build and the system, so set a limit and see what another thread finds."""
+    blas = ThreadpoolController().select(user_api="blas")
+    with blas.limit(limits=1), ThreadPoolExecutor(1) as other:
+        here, there = blas.info(), other.submit(blas.info).result()
+    paths: dict[bool, list[str]] = {False: [], True: []}
+    for mine, theirs in zip(here, there, strict=True):
+        paths[mine["num_threads"] != theirs["num_threads"]].append(mine["filepath"])
+    return _BlasLibraries(blas.select(filepath=paths[False]), blas.select(filepath=paths[True]))
+
+
 def _give_up_control() -> None:
     """Until the thread that set OpenBLAS's limit leaves a `with` block, threadpoolctl ignores all others."""
-    with _controller().select(user_api=[]).limit():
+    with _blas().process_wide.select(user_api=[]).limit():
         pass
 
 
@@ -108,7 +128,13 @@ class _BlasHold:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(thread_count() - 1, thread_name_prefix="steadyrank")
+    return ThreadPoolExecutor(thread_count() - 1, "steadyrank", _limit_own_blas)
+
+
+def _limit_own_blas() -> None:
+    """For good: a pool thread runs nothing but our work."""
+    with _hold.lock:
+        _blas().per_thread.limit(limits=1)
 
 
 def _forget_threads() -> None:
@@ -116,7 +142,6 @@ def _forget_threads() -> None:
     _hold.lock = threading.Lock()
 
 
-_controller = cache(ThreadpoolController)
 _hold = _BlasHold()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_threads)

@@ -60,7 +60,8 @@ def run_job(
     client: Client, shards: Shards, works: list[Work], receive: Callable[[Any], None]
 ) -> tuple[list[Outcome], list[Future]]:
     """Each member's outcome without what it keeps, and futures of the whole ones, which stay put."""
-    job = Job(f"steadyrank-{secrets.token_hex(8)}", secrets.token_bytes(32), shards.edges, shards.by_columns)
+    name, secret = f"steadyrank-{secrets.token_hex(8)}", secrets.token_bytes(32)
+    job = Job(name, secret, shards.edges, shards.by_columns, client.nthreads())
     members, answers = list[Future](), list[Future]()
     client.set_metadata(job.name, {})
     try:

@@ -2,9 +2,11 @@
 
 import pickle
 import socket
+import threading
 import time
+import traceback
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,11 +15,13 @@ from distributed import Client, Queue, get_client, get_worker, secede
 
 from steadyrank.backends.dask.allocator import reusing_memory
 from steadyrank.backends.dask.tree import TreeTeam
+from steadyrank.core.errors import SteadyrankError
 from steadyrank.core.team import Traffic, working_in
 
 Post = Callable[[Any], None]
 Work = Callable[[Any, Post], tuple[Any, Any]]
 """From a member's shard and a way to post to the client: what to send back, and what to keep."""
+_WATCH_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Job:
     secret: bytes
     edges: list[int]
     by_columns: bool
+    threads: dict[str, int]
+    """Of each worker, by its address."""
 
 
 class Outcome(NamedTuple):
@@ -46,21 +52,34 @@ sizeof.register(Outcome, lambda outcome: sizeof(outcome.sent) + outcome.kept_byt
 
 def take_part(job: Job, index: int, work: Work, shard: Any) -> Outcome:
     worker, client = get_worker(), get_client()
-    task = worker.state.tasks[worker.get_current_task()]
+    key, called_off = worker.get_current_task(), threading.Event()
     secede()  # members that wait for each other must not hold the threads that they need in order to start
 
-    def check() -> None:  # the scheduler cancels the task on Ctrl-C, and when the client goes away
-        if task.state in ("cancelled", "resumed") or worker.status.name in ("closing", "closed"):
+    def watch() -> None:  # the scheduler drops the task on Ctrl-C, and when the client goes away
+        with suppress(Exception):  # a scheduler that is gone wants nothing either
+            while not called_off.wait(_WATCH_SECONDS):
+                if key not in client.processing([worker.address])[worker.address]:
+                    break
+        called_off.set()
+
+    def check() -> None:
+        if called_off.is_set() or worker.status.name in ("closing", "closed"):
             raise ConnectionError("the job was called off")
 
     team = TreeTeam(index, len(job.edges) - 1, check)
-    team.offset, team.by_columns, team.threads = job.edges[index], job.by_columns, worker.state.nthreads
+    team.offset, team.by_columns = job.edges[index], job.by_columns
+    team.threads = job.threads.get(worker.address)
+    threading.Thread(target=watch, name=f"{key}-watch", daemon=True).start()
     try:
         with closing(team), closing(Queue(job.name, client)) as mail, working_in(team), reusing_memory():
             _meet(team, job, client)
             sent, kept = work(shard, lambda message: mail.put(pickle.dumps(message)))
     except Exception as error:
+        if not isinstance(error, SteadyrankError | ConnectionError):  # pickling drops the traceback
+            error.add_note(f"On the worker {worker.address}:\n{traceback.format_exc()}")
         return Outcome(error=error)
+    finally:
+        called_off.set()
     return Outcome(sent, team.traffic, kept=kept, kept_bytes=sizeof(shard))
 
 

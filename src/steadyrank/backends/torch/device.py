@@ -1,7 +1,7 @@
 """Check a device and its memory, and hold PyTorch to the precision that the certificate counts on."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -59,6 +59,7 @@ def working_on(device: torch.device) -> Iterator[None]:
 
 
 _backends: Any = torch.backends
+_PARENTS = _backends, _backends.cudnn, _backends.mkldnn  # `cudnn` holds the switch for all of CUDA
 _MATMULS = _backends.cuda.matmul, _backends.mkldnn.matmul
 _lock, _found = threading.Lock(), list[tuple[str, list[str]]]()
 
@@ -68,20 +69,27 @@ def _full_precision() -> Iterator[None]:
     """TF32 keeps 10 bits, which would void the bound on the dual's norm.
 
     The setting is process-wide, so callers stack what they found, and the last to leave restores the first.
-    PyTorch has an overall switch and one for each back end, and may raise if they disagree.
     """
     with _lock:
-        try:
-            overall = torch.get_float32_matmul_precision()
-        except RuntimeError:  # only a back end's own switch was set
-            overall = "highest"
-        _found.append((overall, [matmul.fp32_precision for matmul in _MATMULS]))
-        torch.set_float32_matmul_precision("highest")
+        # A switch at "none" shows its parent's value. To learn which ones inherit, clear them from the top.
+        parents, matmuls = [[_cleared(switch) for switch in level] for level in (_PARENTS, _MATMULS)]
+        _found.append((torch.get_float32_matmul_precision(), matmuls))
+        torch.set_float32_matmul_precision("highest")  # the older switch, which must agree with the others
+        _set(_PARENTS[::-1], parents[::-1])  # the root last, for setting `mkldnn` can overwrite it
     try:
         yield
     finally:
         with _lock:
-            overall, each = _found.pop()
-            torch.set_float32_matmul_precision(overall)
-            for matmul, precision in zip(_MATMULS, each, strict=True):
-                matmul.fp32_precision = precision
+            older, matmuls = _found.pop()
+            torch.set_float32_matmul_precision(older)
+            _set(_MATMULS, matmuls)
+
+
+def _cleared(switch: Any) -> str:
+    precision, switch.fp32_precision = switch.fp32_precision, "none"
+    return precision
+
+
+def _set(switches: Sequence[Any], precisions: Sequence[str]) -> None:
+    for switch, precision in zip(switches, precisions, strict=True):
+        switch.fp32_precision = precision

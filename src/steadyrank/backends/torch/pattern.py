@@ -5,7 +5,9 @@ import warnings
 import torch
 from torch import Tensor
 
-warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", UserWarning, __name__)
+# PyTorch calls CSR a beta once in a process, when the first such tensor is made.
+with warnings.catch_warnings(action="ignore", category=UserWarning):
+    torch.zeros((1, 1), device="cpu").to_sparse_csr()
 
 
 class SparsityPattern:
