@@ -1,22 +1,132 @@
 """The largest entries of each row."""
 
+import math
+
+import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.backends.cpu.kernels.jit import kernel
+from steadyrank.backends.cpu.kernels.jit import inlined, kernel
+from steadyrank.backends.cpu.kernels.lane_math import get, put
+from steadyrank.backends.cpu.kernels.lanes import LANES, load, spread, store, total
+from steadyrank.backends.cpu.kernels.sparse import row_product
+
+BATCH = 8  # rows that share each load of a tile
+
+
+@inlined
+def insert(cols: NDArray, values: NDArray, row: int, col: int, value: float) -> float:
+    """Put an entry into a row's falling list, and return the new last value. Ties keep order."""
+    at = last = values.shape[1] - 1
+    while at and values[row, at - 1] < value:
+        values[row, at], cols[row, at] = values[row, at - 1], cols[row, at - 1]
+        at -= 1
+    values[row, at], cols[row, at] = value, col
+    return values[row, last]
 
 
 @kernel
 def best_in_rows(matrix: NDArray, cols: NDArray, values: NDArray) -> None:
-    """Insert each row's entries into its sorted list `values`, which starts at -inf. Ties keep order."""
-    last = values.shape[1] - 1
+    """Insert each row's entries into its sorted list `values`, which starts at -inf."""
     for row in range(matrix.shape[0]):
-        worst = values[row, last]
+        worst = values[row, -1]
         for col in range(matrix.shape[1]):
-            value = matrix[row, col]
-            if value > worst:
-                at = last
-                while at and values[row, at - 1] < value:
-                    values[row, at], cols[row, at] = values[row, at - 1], cols[row, at - 1]
-                    at -= 1
-                values[row, at], cols[row, at] = value, col
-                worst = values[row, last]
+            if matrix[row, col] > worst:
+                worst = insert(cols, values, row, col, matrix[row, col])
+
+
+@kernel
+def best_in_product(
+    left: NDArray,
+    tiles: tuple,
+    given: tuple,
+    links: tuple,
+    barred: tuple,
+    logits: tuple,
+    cols: NDArray,
+    values: NDArray,
+) -> None:
+    """`best_in_rows` of `left @ right.T + offsets + given @ links`, without the `barred` cells.
+
+    `tiles` holds `right`, LANES rows at a time and transposed; the offsets; for each tile the largest length
+    of a row; and the largest offset. A tile is skipped if, by Cauchy and Schwarz, it cannot reach any list of
+    the batch. `given` is (indptr, cols, values), `barred` (indptr, cols), and `links` has a fixed number of
+    (cols, values) a row. Unless `logits` is a pair of empty factors, positive entries are multiplied by the
+    logistic function of their product.
+    """
+    right, offsets, lengths, top_offset = tiles
+    rank, size = left.shape[1], min(BATCH, len(left))
+    added, touched = np.zeros((size, len(lengths) * LANES), np.float32), np.zeros(len(lengths), np.bool_)
+    own, products = np.zeros((rank, BATCH), np.float32), np.empty((BATCH, LANES), np.float32)
+    reach, worst = np.empty(size, np.float32), np.empty(size, np.float32)
+    for first in range(0, len(left), BATCH):
+        count = min(BATCH, len(left) - first)
+        for slot in range(count):
+            square = 1e-30
+            for k in range(rank):
+                own[k, slot] = left[first + slot, k]
+                square += own[k, slot] ** 2
+            reach[slot] = 1.0001 * math.sqrt(square)  # a margin for rounding
+            worst[slot] = -np.inf
+            _add_sparse(first + slot, slot, given, links, barred, added, touched)
+        shortest = -np.inf  # the length below which a column needs a link to enter a list
+        for tile in range(len(lengths)):
+            start, needed = tile * LANES, lengths[tile] >= shortest
+            if touched[tile] and not needed:
+                for slot in range(count):
+                    bounds = load(added, slot, start) + get(offsets, tile) + reach[slot] * lengths[tile]
+                    needed |= total(bounds > worst[slot]) > 0
+            if needed:
+                _multiply(own, right, tile * rank, products)
+                shortest = np.inf
+                for slot in range(count):
+                    scores = get(products, slot) + get(offsets, tile) + load(added, slot, start)
+                    if total(scores > worst[slot]):
+                        put(products, slot, scores)
+                        worst[slot] = _offer(products, slot, first + slot, start, logits, cols, values)
+                    shortest = min(shortest, (worst[slot] - top_offset) / reach[slot])
+            if touched[tile]:
+                touched[tile] = False
+                for slot in range(count):
+                    store(added, slot, start, 0)
+
+
+@inlined
+def _offer(
+    scores: NDArray, slot: int, row: int, start: int, logits: tuple, cols: NDArray, values: NDArray
+) -> float:
+    worst = values[row, -1]
+    for lane in range(LANES):
+        score = scores[slot, lane]
+        if score > max(worst, 0) and len(logits[0]):
+            score /= np.float32(1 + math.exp(-row_product(logits[0], row, logits[1], start + lane)))
+        if score > worst:
+            worst = insert(cols, values, row, start + lane, score)
+    return worst
+
+
+@inlined
+def _multiply(own: NDArray, right: NDArray, start: int, out: NDArray) -> None:
+    sum0 = sum1 = sum2 = sum3 = sum4 = sum5 = sum6 = sum7 = spread(np.float32(0))
+    for k in range(len(own)):
+        lanes = get(right, np.uint64(start + k))
+        sum0, sum1 = sum0 + own[k, 0] * lanes, sum1 + own[k, 1] * lanes
+        sum2, sum3 = sum2 + own[k, 2] * lanes, sum3 + own[k, 3] * lanes
+        sum4, sum5 = sum4 + own[k, 4] * lanes, sum5 + own[k, 5] * lanes
+        sum6, sum7 = sum6 + own[k, 6] * lanes, sum7 + own[k, 7] * lanes
+    for slot, lanes in enumerate((sum0, sum1, sum2, sum3, sum4, sum5, sum6, sum7)):
+        put(out, slot, lanes)
+
+
+@inlined
+def _add_sparse(
+    row: int, slot: int, given: tuple, links: tuple, barred: tuple, added: NDArray, touched: NDArray
+) -> None:
+    (indptr, sources, weights), (targets, strengths), sums = given, links, added[slot]
+    for k in range(indptr[row], indptr[row + 1]):
+        source, weight = sources[k], weights[k]
+        for place in range(targets.shape[1]):
+            col = targets[source, place]
+            sums[col] += weight * strengths[source, place]
+            touched[col // np.uint32(LANES)] = True
+    for col in barred[1][barred[0][row] : barred[0][row + 1]]:
+        sums[col], touched[col // np.uint32(LANES)] = -np.inf, True
