@@ -51,6 +51,7 @@ sys.exit(" ".join({"numpy", "scipy", "numba", "polars", "matplotlib", "sklearn"}
         ("fit t.csv --long --wide", "1,2\n", "not both"),
         ("fit t.csv --out t.csv", "1,2\n3,5\n", "is a file"),
         ("recommend t.csv", "1,2\n", "not a steadyrank model"),
+        ("solve t.csv --kappa 1 --penalty 1 --holdout 0.5 --seed -1", "1,2\n3,5\n", "--seed"),
     ],
 )
 def test_bad_input_gives_one_line_and_code_2(cli, arguments, content, message):
@@ -99,6 +100,8 @@ def test_a_bug_is_not_called_bad_input(cli, monkeypatch, kind):
         (("columns",), "columns=", "--column"),
         (("labels", ["a", "b c"]), "labels=['a', 'b c']", "--label 'a' --label 'b c'"),
         (("missing", -200), "missing=-200", "--missing -200"),
+        (("log",), "log=", "--linear"),
+        (("log", True), "log=True", "--log"),
         (("max_iter",), "max_iter=", "--max-iter"),
     ],
 )

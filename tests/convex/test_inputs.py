@@ -187,3 +187,14 @@ def test_kernels_work_where_no_cache_can_be_written():
     assert (
         run_python(code, NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator", NUMBA_CACHE_DIR="") == "1\n"
     )
+
+
+@pytest.mark.parametrize("solver", ["auto", "factored"])
+@pytest.mark.parametrize("loss", [sr.Huber(1), sr.Squared(), sr.Absolute()], ids=repr)
+def test_parameters_far_from_the_data_are_solved_or_refused(loss, solver):
+    data = np.random.default_rng(0).standard_normal((40, 6))
+    assert sr.solve(data, loss, 1e40, solver=solver).rank == 0
+    assert sr.solve(data, sr.Huber(1), 0.01, bounds=(1e20, None), solver=solver).low_rank().min() >= 1e20
+    for options in {"penalty": 1e100}, {"penalty": 1e308}, {"penalty": 0.01, "bounds": (1e308, None)}:
+        with pytest.raises(sr.InputError, match="double precision"):
+            sr.solve(data, loss, solver=solver, **options)

@@ -3,7 +3,6 @@
 import atexit
 import gc
 import io
-import re
 import sys
 import traceback
 import warnings
@@ -63,7 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings(), options_spelled(as_flag):
-        warnings.showwarning = lambda message, *_, **__: say("warning", _in_flags(message))
+        warnings.showwarning = lambda message, *_, **__: say("warning", message)
         try:
             return command.main(arguments, "steadyrank", standalone_mode=False) or 0
         except KeyboardInterrupt:
@@ -76,7 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
             return BAD_INPUT if isinstance(error, FileNotFoundError | IsADirectoryError) else FAILED
         except (InputError, InputTypeError) as error:
-            say("error", _in_flags(error))
+            say("error", error)
             return BAD_INPUT
         except (SteadyrankError, MemoryError, ImportError) as error:
             say("error", str(error) or "out of memory")
@@ -88,16 +87,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 f"this is a bug in steadyrank {version('steadyrank')}; report it with the lines above",
             )
             return FAILED
-
-
-def _in_flags(message: object) -> str:
-    """A message from the library, with the arguments that it names spelled as on the command line."""
-    text = str(message).replace("long=True", "--long").replace("long=False", "--wide")
-    text = text.replace(
-        "pass include_seen=True, or fold_in the rows that you want", "give --include-seen or --new"
-    )
-    text = text.replace("header=False", "--no-header").replace("header=True", "--header")
-    text = re.sub(r"(?<= )(label|column)s=", r"\1=", text)
-    text = text.replace("list the other columns in log=", "list this column in linear=")
-    names = "label|column|linear|missing|part|decimal|encoding|method|kind|index"
-    return re.sub(rf"(?<= )({names})=(\S?)", lambda found: f"--{found[1]} {found[2]}".rstrip(), text)

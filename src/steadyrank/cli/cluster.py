@@ -97,7 +97,13 @@ def _connected(scheduler: str | None, workers: int) -> Iterator[Any]:
                 silence_logs=logging.CRITICAL,
             )
         )
-        yield stack.enter_context(Client(cluster))
+        try:
+            client = Client(cluster)
+        except ValueError as error:
+            if not scheduler:
+                raise
+            raise InputError(f"--scheduler takes an address such as tcp://HOST:PORT ({error})") from None
+        yield stack.enter_context(client)
 
 
 def _on_workers(client: Any, triples: "Triples") -> "Table":

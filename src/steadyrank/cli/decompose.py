@@ -12,7 +12,7 @@ from steadyrank.cli.exact import FACTOR_FILES, High, Low, MaxIter, Tol, id_colum
 from steadyrank.cli.options import Checkpoint, Device, File, Json, Out, Reader, check_device, with_reader
 from steadyrank.cli.output import output_paths, progress_bar, show
 from steadyrank.cli.trust import FullCheck, verdict
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import InputError, option
 from steadyrank.core.progress import Step
 
 if TYPE_CHECKING:
@@ -125,7 +125,7 @@ def _settings(model: str, function: Any, **options: Any) -> dict[str, Any]:
     """The options that were given, checked against what the model's function takes and needs."""
     parameters = signature(function).parameters
     for name, value in options.items():
-        flag = f"--{name.replace('_', '-')}"
+        flag = option(name)
         if value is not None and name not in parameters:
             raise InputError(f"--model {model} does not take {flag}")
         if value is None and name in parameters and parameters[name].default is Parameter.empty:

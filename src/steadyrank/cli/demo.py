@@ -13,7 +13,7 @@ def demo(
     out: Annotated[Path, Option(metavar="DIR", help="Save demo.png into this folder.")] = Path(
         "steadyrank-demo"
     ),
-    seed: Annotated[int, Option(metavar="N", help="Chooses the damage.")] = 0,
+    seed: Annotated[int, Option(metavar="N", min=0, help="Chooses the damage.")] = 0,
     as_json: Json = False,
 ) -> None:
     """Damage a photograph that scikit-learn ships, and repair it with the Huber and the squared loss.

@@ -32,7 +32,7 @@ def solve(
     holdout: Annotated[
         float | None, Option(metavar="SHARE", help="Leave out this share of the observations and test on it.")
     ] = None,
-    seed: Annotated[int, Option(metavar="N", help="Chooses the observations that are left out.")] = 0,
+    seed: Annotated[int, Option(metavar="N", min=0, help="Chooses the observations that are left out.")] = 0,
     solver: Annotated[
         Literal["auto", "factored", "proximal_gradient"], Option(help="The last is the paper's Algorithm 1.")
     ] = "auto",

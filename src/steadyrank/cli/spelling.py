@@ -3,14 +3,17 @@
 from typing import Any
 
 # Flags that are not the argument's name with dashes.
-_RENAMED = {"labels": "label", "columns": "column", "fold_in": "new"}
+_RENAMED = {"labels": "label", "columns": "column"}
 _OPPOSITES = {"long": "wide"}
+_LISTED_BY = {"log": "linear"}  # the flag is a switch, and another one takes the exceptions
 
 
 def as_flag(name: str, value: Any) -> str:
     """`--part 'a'` for `part="a"`. A value of `...` is left to the user, and a list repeats the flag."""
     flag = _RENAMED.get(name, name).replace("_", "-")
-    if value is True or value is ...:
+    if value is ...:
+        return f"--{_LISTED_BY.get(name, flag)}"
+    if value is True:
         return f"--{flag}"
     if value is False:
         return f"--{_OPPOSITES.get(name, f'no-{flag}')}"

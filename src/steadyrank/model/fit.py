@@ -11,7 +11,7 @@ from steadyrank.backends.torch import chosen_device
 from steadyrank.core.arguments import require_rank
 from steadyrank.core.checkpoint import Checkpoint
 from steadyrank.core.devices import Device, is_tensor
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import InputError, option
 from steadyrank.core.matrices import Absent
 from steadyrank.core.progress import Progress, reporter
 from steadyrank.factor import fit_bayes
@@ -78,10 +78,13 @@ def fit(
     if kind not in (None, "table", "ratings"):
         raise InputError(f"kind must be 'table', 'ratings' or None, not {kind!r}")
     if method == "auto" and (loss is not None or penalty is not None):
-        raise InputError("loss and penalty apply to method='convex'")
+        raise InputError(f"loss and penalty apply to {option('method', 'convex')}")
     remote = is_dask(data.matrix if isinstance(data, Table) else data)
     if method == "convex" and (remote or checkpoint is not None):
-        raise InputError("method='convex' takes no Dask data and no checkpoint; use method='auto', or solve")
+        raise InputError(
+            f"{option('method', 'convex')} takes no Dask data and no checkpoint; "
+            f"use {option('method', 'auto')}, or solve"
+        )
     device, codes, report = chosen_device(device, data), as_list(missing), reporter(progress)
     if remote:
         from steadyrank.model.remote import Settings, fit_on_cluster

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.convex.tuning.record import Search
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import InputError, option
 from steadyrank.core.matrices import Absent
 from steadyrank.factor.estimate import Estimate, Kind
 from steadyrank.model import filling, prediction, ranking, scores
@@ -209,7 +209,8 @@ class Model:
     @cached_property
     def _seen(self) -> Any:
         self.require_data(
-            "leaving out seen columns", "pass include_seen=True, or fold_in the rows that you want"
+            "leaving out seen columns",
+            f"pass {option('include_seen', True)}, or serve the rows that you want as new ones",
         )
         return ranking.seen_pattern(self.table.matrix)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.core.arguments import require_bounds
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import InputError, option
 from steadyrank.core.matrices import Matrix
 from steadyrank.core.observations import Observations
 from steadyrank.core.team import current_team
@@ -82,7 +82,7 @@ class Scale:
             raise InputError(
                 f"log needs values of 0 or more, but row {table.rows.name(row)!r}, column "
                 f"{table.cols.name(col)!r} holds {values[at]:g}; "
-                "list the other columns in log=, or this value in missing="
+                f"exempt this column with {option('log')}, or list this value in {option('missing')}"
             )
         shifted = np.where(values == 0, self.floors[cols], values) + self.shifts[cols]
         return table.with_values(np.log(shifted, out=values.astype(np.float64), where=self.logged[cols]))

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.core.errors import SteadyrankError
 from steadyrank.core.team import Summable, Team, Traffic
 
 Result = TypeVar("Result")
@@ -74,7 +75,9 @@ class TreeTeam(Team):
         header = _HEADER.pack(array.nbytes, array.dtype.char.encode(), operation.__name__[:1].encode())
         for link in self.children:
             if self._receive(link, np.empty(_HEADER.size, np.uint8)).tobytes() != header:
-                raise RuntimeError("the workers fell out of step; they need the same software and processors")
+                raise SteadyrankError(
+                    "the workers fell out of step; they need the same software and processors"
+                )
             operation(array, self._receive(link, np.empty_like(array)), out=array)
         for link in self.parent:
             self._send(link, header + array.tobytes())

@@ -18,7 +18,7 @@ from steadyrank.convex.pipeline.formulation import require_start
 from steadyrank.convex.pipeline.weights import checked_norm_weights
 from steadyrank.convex.solution import Solution
 from steadyrank.core.checkpoint import Checkpoint
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import InputError, option
 from steadyrank.core.progress import Reporter, reporter
 from steadyrank.core.team import current_team
 
@@ -29,7 +29,9 @@ def solve_on_cluster(
     if options["absent"] != "missing" and (is_frame(data) or options["absent"] != "zero"):
         raise InputError("with Dask data absent must be 'missing'; pass a Dask array that holds the zeros")
     if options.get("solver") == "proximal_gradient":
-        raise InputError("solver='proximal_gradient' holds the whole matrix, so it cannot run on a cluster")
+        raise InputError(
+            f"{option('solver', 'proximal_gradient')} holds the whole matrix, so it cannot run on a cluster"
+        )
     autosave = Autosave.at(options["checkpoint"])
     shards, outcomes, futures = run_on_cluster(
         lambda client: share_out(client, data, options.get("weights")),

@@ -16,7 +16,7 @@ from steadyrank.backends.torch.transfer import download, torch_dtype, upload
 from steadyrank.convex.pipeline.outlying import OutlyingPart
 from steadyrank.convex.solution import Solution
 from steadyrank.core.devices import is_tensor
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import InputError, option
 from steadyrank.core.matrices import as_array, as_observations, cell_numbers
 from steadyrank.core.observations import Observations, as_indices
 from steadyrank.tables import numeric_matrix
@@ -28,7 +28,9 @@ def solve_on_device(
     function: Callable[..., Any], data: Any, options: dict[str, Any], device: torch.device
 ) -> Solution | list[Solution]:
     if options.get("solver") == "proximal_gradient":
-        raise InputError("solver='proximal_gradient' is a reference that runs on NumPy only, with no device")
+        raise InputError(
+            f"{option('solver', 'proximal_gradient')} is a reference that runs on NumPy only, with no device"
+        )
     tensors, absent, options = is_tensor(data), options["absent"], dict(options)
     with working_on(device):
         matrix = (

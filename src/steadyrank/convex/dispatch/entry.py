@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from steadyrank.backends.dask import is_dask
 from steadyrank.backends.torch import chosen_device
-from steadyrank.core.errors import ConvergenceWarning
+from steadyrank.core.errors import ConvergenceWarning, option
 from steadyrank.tables import numeric_matrix
 
 Arguments = ParamSpec("Arguments")
@@ -49,7 +49,8 @@ def exact_call(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
 
 def _shortfall(solution: Any, options: dict[str, Any]) -> str:
     capped = solution.rank >= (options.get("max_rank") or float("inf"))
+    way_out = f"{option('max_rank')} or the penalty" if capped else f"{option('max_iter')} or {option('tol')}"
     return (
         f"stopped after {solution.n_iter} iterations at a gap of {solution.gap:.2g}, "
-        f"above tol={options['tol']:g}; raise {'max_rank or the penalty' if capped else 'max_iter or tol'}"
+        f"above {option('tol', float(options['tol']))}; raise {way_out}"
     )

@@ -33,6 +33,12 @@ class Problem:
     def rank_limit(self) -> int:
         return min(self.block.height, self.block.shape[1], self.max_rank or self.block.shape[1])
 
+    @property
+    def steepest(self) -> float:
+        """About the largest slope that the loss has on this data."""
+        price, variance = self.loss.outliers.cell_price(self.block), self.loss.fixed_variance
+        return min(price, self.block.extent / variance) if variance else price
+
     def shrink(self, singular_values: NDArray, step: float) -> tuple[NDArray, float]:
         """The proximal map of the nuclear-norm term: the values that stay positive, and the threshold."""
         threshold = step

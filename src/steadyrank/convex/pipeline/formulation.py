@@ -30,6 +30,7 @@ from steadyrank.losses.loss import Loss
 
 Bounds = tuple[float | None, float | None] | None
 _SQUARABLE = 1e140  # in scales
+_SOLVABLE = 1e60  # the largest ratio of sizes whose fourth power, in the solvers, stays in range
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,13 @@ class Formulation:
             self.max_rank,
             self.constant / (unit * gain),
         )
+        if abs(nearest) / unit > _SOLVABLE:
+            raise InputError(f"the bound {nearest:g} lies too far beyond the data for double precision")
+        if scaled.block.extent and not problem.steepest > 1 / _SOLVABLE:
+            raise InputError(
+                f"the penalty is over {_SOLVABLE:g} times the loss's steepest slope, too much for double "
+                "precision; check the units of the data and of the parameters"
+            )
         return problem, gain
 
     def _start(self, warm_start: Solution | None, problem: Problem) -> Factors | None:

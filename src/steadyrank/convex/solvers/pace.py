@@ -25,9 +25,9 @@ cancel. Like all weights in the estimates it steers the work only: the certifica
 
 def first_dtype(problem: Problem) -> type:
     """Single precision, which is twice as fast, unless the tolerance or the data's range rules it out."""
-    block, variance = problem.block, problem.loss.fixed_variance
-    steepest = min(problem.loss.outliers.cell_price(block), block.extent / variance if variance else np.inf)
-    enough = problem.tol >= _SINGLE_TOL and block.extent < _SINGLE_RANGE and steepest < _SINGLE_SLOPE
+    size, steepest = max(problem.block.extent, problem.scale), problem.steepest
+    in_range = size < _SINGLE_RANGE and not 0 < steepest < 1 / _SINGLE_RANGE
+    enough = problem.tol >= _SINGLE_TOL and in_range and steepest < _SINGLE_SLOPE
     return np.float32 if enough else np.float64
 
 

@@ -17,7 +17,7 @@ from steadyrank.convex.duality.dual import Dual
 from steadyrank.convex.duality.problem import Iterate, Problem
 from steadyrank.convex.factors import Factors
 from steadyrank.convex.solvers.terms import DataTerm
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import InputError, option
 from steadyrank.core.memory import require_memory
 
 MAX_ITER = 10_000
@@ -28,7 +28,8 @@ def iterate(problem: Problem, start: Factors | None) -> Iterator[Iterate]:
     assert isinstance(block, SparseBlock)
     if not problem.loss.fixed_variance or problem.bounds:
         raise InputError(
-            "solver='proximal_gradient' needs a Huber or squared loss and no bounds; use the default"
+            f"{option('solver', 'proximal_gradient')} needs a Huber or squared loss and no bounds; "
+            "use the default"
         )
     require_memory(
         80 * block.shape[0] * block.shape[1], "solver='proximal_gradient'", "use the default solver"
