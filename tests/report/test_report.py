@@ -104,7 +104,7 @@ def test_labels_stay_text(odd_labels, tmp_path):
         NOISE[:, :1],
         np.ones((5, 3)),
         np.pad(NOISE, 1, constant_values=np.nan),
-        scipy.sparse.random_array((60, 200), density=0.05, rng=0),
+        scipy.sparse.random_array((60, 200), density=0.05, random_state=0),
         pd.DataFrame(NOISE, pd.MultiIndex.from_product([range(20), ["a", "b"]])).assign(note=None, tag="x"),
         pd.DataFrame(NOISE, pd.date_range("2024", periods=40, tz="Europe/Rome")),
         sr.datasets.make_sensors(50, gaps=0).table.to_arrow(),
