@@ -58,6 +58,14 @@ def test_pairs_alone_go_to_standard_output_with_unknown_ids_marked(cli, result, 
     assert run.err.startswith("warning: 1 row id") and "'stranger'" in run.err
 
 
+def test_pairs_are_matched_by_the_names_that_were_fitted(cli):
+    TRAIN.rename({"user": "p1", "item": "p2", "rating": "p3"}).write_csv("log.csv")
+    assert cli("fit", "log.csv", "--long", "--out", ".", "--no-report").code == 0
+    Path("pairs.csv").write_text("batch,p2,p1\n4,item-01,user-002\n")
+    table = table_of(cli("predict", ".", "pairs.csv"))
+    assert table.select("row", "col").rows() == [("user-002", "item-01")] and "value" not in table
+
+
 def test_top_lists_skip_what_was_rated(cli, result):
     table = table_of(cli("recommend", result, "-n", 3))
     assert table.height == 3 * TRAIN["user"].n_unique()

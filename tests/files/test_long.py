@@ -42,6 +42,40 @@ def test_long_finds_its_columns_and_keeps_ids_as_written(read_text, text):
     assert read_text(text, long=True).frame().rows() == [("007", "a", 1.5), ("7", "1.10", 2)]
 
 
+@pytest.mark.parametrize(
+    ("header", "chosen"),
+    [
+        ("review_id,user_id,book_id,date,rating", "user_id,book_id,rating"),
+        ("user_id,book_id,is_read,rating,is_reviewed", "user_id,book_id,rating"),
+        ("User-ID,ISBN,year,Book-Rating", "User-ID,ISBN,Book-Rating"),
+        ("asin,overall,unixReviewTime,reviewerID", "reviewerID,asin,overall"),
+        ("review_id,who,what,points", "who,what,points"),
+        ("who,what,timestamp,points", "who,what,points"),
+        ("date,sensor,value,flag", "date,sensor,value"),
+        ("product,store,sales", "product,store,sales"),
+        ("user,item,timestamp", "user,item"),
+    ],
+)
+def test_long_goes_by_the_names(read_text, header, chosen):
+    body = "".join(",".join([str(k), *[str(k % 3)] * header.count(",")]) + "\n" for k in range(9))
+    assert read_text(f"{header}\n{body}", long=True).arguments["long"] == chosen.split(",")
+
+
+def test_too_many_columns_that_may_be_ids_need_a_choice(read_text):
+    with pytest.raises(ValueError, match="any of 'date', 'site', 'gas' may be the ids of 'value'"):
+        read_text("date,site,gas,value\nMon,a,CO,1.5\nMon,a,NO,2\n", long=True)
+
+
+def test_a_row_of_totals_is_no_rating(read_text):
+    with pytest.warns(UserWarning, match="line 5 holds the totals"):
+        assert read_text("u,i,r\n" + lines(",", False) + "Total,all,8\n", long=True).frame().rows() == TRIPLES
+
+
+def test_ids_that_look_the_same_are_the_same(read_text):
+    text = "u,i,r\na,Le caf\u00e9,1\nb,Le cafe\u0301,2\nc,Le\u00a0caf\u00e9,3\nd,the\u0301,4\n"
+    assert read_text(text, long=True).table().cols.values.tolist() == ["Le caf\u00e9", "the\u0301"]
+
+
 def test_ids_above_two_to_the_53_stay_apart(read_text):
     table = read_text("9007199254740992,1,5\n9007199254740993,1,4\n", long=True).table()
     assert table.rows.values.tolist() == ["9007199254740992", "9007199254740993"]

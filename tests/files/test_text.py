@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import lzma
 
 import numpy as np
 import polars as pl
@@ -45,6 +46,14 @@ SAME_AS_CLEAN = {
     "CR": CLEAN.replace("\n", "\r"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "no last line end": CLEAN.strip(),
+    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
+    "xz": lzma.compress(CLEAN.encode()),
+    "units": CLEAN.replace("Mon", ",ppm,Pa,°C\nMon"),
+    "units in Windows-1252": CLEAN.replace("Mon", "unit,µg/m³,Pa,°C\nMon").encode("cp1252"),
+    "a comment among the rows": CLEAN.replace("Tue", "# restarted\nTue"),
+    "a quotation mark in a comment": '# the 12" pipe\n' + quoted(CLEAN),
+    "quoted after spaces": quoted(CLEAN).replace(",", ", "),
+    "code fence": f"```csv\n{CLEAN}```\n",
     "gzip": gzip.compress(CLEAN.encode()),
     "title": "Station report, March\n\n" + CLEAN,
     "padded title": "Station report,,,\n" + CLEAN,
@@ -57,7 +66,9 @@ SAME_AS_CLEAN = {
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "separator after each data line": CLEAN.replace("\n", ",\n").replace("t,\n", "t\n"),
     "saved twice": GERMAN.replace("\n", ";;,,,\n") + ";;;;;,,\n;;,,\n",
-    **{f"gap {gap}": CLEAN.replace(",,", f",{gap},") for gap in ("NA", "NaN", "null", "#N/A", " ")},
+    **{
+        f"gap {gap}": CLEAN.replace(",,", f",{gap},") for gap in ("NA", "NaN", "null", "#N/A", " ", "?", "..")
+    },
 }
 
 
@@ -80,6 +91,42 @@ def test_floats_read_back_bit_for_bit(tmp_path_factory, values, dialect):
     frame = pl.DataFrame(rows, ["name", "a", "b"], orient="row")
     frame.write_csv(path, separator=dialect[0], decimal_comma=dialect[1])
     assert read(path).data.rows() == rows
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    notes=st.lists(st.text('ab "\n,;\té', max_size=8), min_size=2, max_size=6),
+    separator=st.sampled_from(",;\t"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_any_text_reads_back_as_the_standard_library_wrote_it(tmp_path_factory, notes, separator, quoting):
+    rows = [(k + 0.5, f"x{note}x", k * k + 0.25) for k, note in enumerate(notes)]
+    path = tmp_path_factory.mktemp("text") / "table.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=separator, quoting=quoting).writerows([("a", "note", "b"), *rows])
+    assert read(path).data.rows() == rows
+
+
+def test_windows_1252_is_read_and_named(read_text):
+    source = read_text("site,Temp °C,São Paulo\nx,1.5,2\ny,2.5,3\n".encode("cp1252"))
+    assert source.data.columns == ["site", "Temp °C", "São Paulo"]
+    assert source.notes == ["decoded as Windows-1252"]
+
+
+def test_a_long_quoted_cell_is_read(read_text):
+    note = "word, " * 50_000 + "\nend"
+    assert read_text(f'note,x\n"{note}",1.5\nb,2\n').data.rows() == [(note, 1.5), ("b", 2)]
+
+
+def test_true_and_false_are_measurements(read_text):
+    table = read_text("on,q2\nTRUE,true\nFALSE,NA\nTRUE,False\n").table()
+    np.testing.assert_array_equal(table.matrix, [[1, 1], [0, np.nan], [1, 0]])
+
+
+@pytest.mark.parametrize("code", ["-Infinity", "-inf", -np.inf])
+def test_infinity_can_mark_a_gap(read_text, code):
+    table = read_text("a,b\n1.5,2\n-Inf,3\n", missing=code).table()
+    np.testing.assert_array_equal(table.matrix, [[1.5, 2], [np.nan, 3]])
 
 
 def test_missing_adds_codes_and_words(read_text):
@@ -125,13 +172,15 @@ def test_a_word_in_the_first_line_of_a_bare_matrix_does_not_make_it_a_header(rea
         ("a,b,c\n1,2,3\n4,5,6\n7,8", "line 4 has 2 cells"),
         ("a,b,c\n1,2,3\n4,5,6,7\n7,8,9\n", "line 3 has 4 cells"),
         ("a,b,c\n1,2,3\n4,5,6,7\n8,9\n1,2,3\n1,2,3\n", "line 3 has 4 cells"),
-        ('a,b,c\nx,2,3\ny,2,3\n"z,5,6\nw,8,9\n', "line 4 .* quotation mark"),
-        ("a,b\n1,5,2,25\n3,5,4,75\n", "header has 2 cells and the lines below 4"),
-        ("a,b\n1.5,2\ninf,3\n", "line 3, column 'a': infinity"),
-        ("a,b\nppm,hPa\n1.5,2\n2.5,3\n3.5,3\n", "line 2.*units"),
+        ('a,b,c\nx,2,3\ny,2,3\n"z, 1,5,6\nw,8,9\n', "line 4 .* quotation mark"),
+        ("a,b\n1,5,2,25\n3,5,4,75\n", "line 1 has 2 cells where the table has 4"),
+        ("a,b\n1.5,2\ninf,3\n", "line 3, column 'a': inf is infinity"),
+        ("a,b\n<LOD,<LOQ\n1.5,2\n2.5,3\n3.5,3\n", "line 2, column 'a': '<LOD'.*column 'b': '<LOQ'"),
+        ("a,b\n(1.5),2\n(2.5),3\n3.5,3\n(4),1\n", r"line 2, column 'a': '\(1.5\)'"),
+        ("a\tb\n1.008\t2\n987\t3\n", "line 2, column 'a': '1.008' reads two ways"),
+        ("a,b\n1.008,2\n987,3\n", "line 2, column 'a': '1.008' reads two ways"),
         ("a;b\n1,5;2\n2.5;3\n3,5;1\n", "line 3, column 'a': '2.5'.*decimal mark ','"),
         ("a\tb\n1,234\t2\n987\t3\n", "line 2, column 'a': '1,234' reads two ways"),
-        ("t °C,b\n1,2\n".encode("cp1252"), "line 1 is not utf-8.*cp1252"),
         (gzip.compress(CLEAN.encode())[:-12], "cut off"),
     ],
 )
@@ -143,7 +192,7 @@ def test_a_broken_or_ambiguous_file_gets_a_message(read_text, text, message):
 def test_options_settle_what_the_file_does_not_show(read_text):
     assert read_text("a\tb\n1,234\t2\n987\t3\n", decimal=",").data["a"].to_list() == [1.234, 987]
     assert read_text("a\tb\n1,234\t2\n987\t3\n", decimal=".").data["a"].to_list() == [1234, 987]
-    assert read_text("t °C,b\n1,2\n".encode("cp1252"), encoding="cp1252").data.columns == ["t °C", "b"]
+    assert read_text("цена,b\n1,2\n".encode("cp1251"), encoding="cp1251").data.columns == ["цена", "b"]
     assert read_text("7,3\n1,2\n", header=True).data.columns == ["7", "3"]
 
 
@@ -166,6 +215,7 @@ def test_numeric_ids_and_times_are_labels(read_text):
     [
         "1,2,3\n4,5,6\n7,8,10\n",
         "a,,,\nb,4,5,6\nc,1,8,3\n",
+        ",2.5,1\n4.5,5,6\n7.5,8,10\n",
         "1,,\n4,5,6\n7,8,10\n",
         "NA,NA,NA\n4.5,5,6\n7,8,10\n",
         "1 2 3\n4 5 6\n7 8 9",
@@ -205,6 +255,11 @@ def test_numbers_can_be_column_names(read_text, text):
 )
 def test_row_names_from_pandas_and_r_are_labels(read_text, text):
     np.testing.assert_array_equal(read_text(text).table().matrix, [[5, 6], [3, 1], [2, 7]])
+
+
+def test_one_name_beside_a_blank_one_is_a_header(read_text):
+    table = read_text('"","x","batch"\n"1",62.8,"A"\n"2",62.6,"B"\n').table()
+    assert table.cols.values.tolist() == ["x"]
 
 
 def test_odd_and_repeated_names_are_kept_apart(read_text):

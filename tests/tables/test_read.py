@@ -48,6 +48,29 @@ def test_measurements_with_misleading_names_are_modelled(name):
     assert not read_table(measurements(**{name: [3, 1, 2] * 10})).layout.left_out
 
 
+@pytest.mark.parametrize("name", ["lipid_index", "NO"])
+def test_distinct_whole_numbers_alone_make_no_id(name):
+    assert not read_table(measurements(**{name: np.arange(30) * 37 % 101})).layout.left_out
+
+
+def test_sparse_and_boxed_columns_are_measurements():
+    frame = measurements(flag=[np.True_, pd.NA, np.False_] * 10, boxed=[1.5, pd.NA, 2] * 10)
+    frame["thin"] = pd.arrays.SparseArray([0, np.nan, 3] * 10)
+    expected = [[1, 1.5, 0], [np.nan] * 3, [0, 2, 3]]
+    np.testing.assert_array_equal(read_table(frame).matrix[:3, [0, 1, -1]], expected)
+
+
+def test_infinity_can_mark_a_gap():
+    array = np.array([[1, -np.inf], [2, 3]])
+    for data in (array, pd.DataFrame(array)):
+        np.testing.assert_array_equal(read_table(data, missing=-np.inf).matrix, [[1, np.nan], [2, 3]])
+
+
+def test_long_finds_a_rating_beyond_the_third_column():
+    frame = pd.DataFrame({"user": [1, 1, 2], "item": [5, 6, 5], "timestamp": [7, 8, 9], "rating": [3, 4, 5]})
+    assert read_table(frame, long=True).values.tolist() == [3, 4, 5]
+
+
 def test_the_choice_of_columns_can_be_told():
     frame = measurements(year=[2001, 2000, 2002] * 10)
     assert read_table(frame, labels="b").cols.values.tolist() == ["a", "c"]

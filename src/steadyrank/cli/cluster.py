@@ -41,9 +41,9 @@ def opened(
     if scheduler and workers:
         raise InputError("give --scheduler or --workers, not both")
     triples = open_triples(file, **read.keywords)
-    if triples is None and (scheduler or workers or file.is_dir()):
+    if triples is None and (scheduler or workers):
         file.stat()  # a missing file has its own error
-        raise InputError("a directory or a cluster needs Parquet triples, and --long")
+        raise InputError("a cluster needs Parquet triples, and --long")
     if triples is None:
         source = read(file)
         yield source, source.table()

@@ -10,7 +10,7 @@ from typer import Option
 from steadyrank.cli.cluster import Scheduler, Workers, opened, write_partitions
 from steadyrank.cli.exact import FACTOR_FILES, High, Low, MaxIter, Tol, id_column, summarise, write_factors
 from steadyrank.cli.options import Checkpoint, Device, File, Json, Out, Reader, check_device, with_reader
-from steadyrank.cli.output import output_paths, progress_bar, show
+from steadyrank.cli.output import output_paths, point_out_leftovers, progress_bar, show
 from steadyrank.cli.trust import FullCheck, verdict
 from steadyrank.core.errors import InputError, option
 from steadyrank.core.progress import Step
@@ -108,7 +108,7 @@ def decompose(
         if on_cluster:
             outliers = outliers.persist()
         count = len(outliers) if on_cluster else int((outliers != 0).sum())
-        summary = summarise(solution, table) | {"outliers": count}
+        summary = summarise(solution, source, table) | {"outliers": count}
         if not on_cluster:
             summary |= verdict(
                 solution, source, table, sparse_penalty if model == "pcp" else None, full_check
@@ -118,6 +118,8 @@ def decompose(
             write_factors(solution, source, table, paths[: len(FACTOR_FILES)])
             _write_parts(solution, outliers, source, table, paths[len(FACTOR_FILES) :])
             summary["files"] = paths
+    if out is not None:
+        point_out_leftovers(out, paths, file)
     show(summary, as_json)
 
 

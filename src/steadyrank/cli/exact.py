@@ -21,7 +21,7 @@ High = Annotated[float | None, Option(metavar="X", help="No cell of the low-rank
 FACTOR_FILES = ("factors.npz", "row_labels.csv", "column_labels.csv")
 
 
-def summarise(solution: "Solution", table: "Table") -> dict[str, Any]:
+def summarise(solution: "Solution", source: "Source", table: "Table") -> dict[str, Any]:
     summary = {
         "shape": solution.shape,
         "objective": solution.objective,
@@ -33,6 +33,8 @@ def summarise(solution: "Solution", table: "Table") -> dict[str, Any]:
     }
     if table.layout.left_out and not table.layout.long:
         summary["columns_left_out"] = list(table.layout.left_out)
+    if source.notes:
+        summary["file_notes"] = source.notes
     return summary
 
 

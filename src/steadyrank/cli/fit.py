@@ -22,7 +22,7 @@ from steadyrank.cli.options import (
     check_device,
     with_reader,
 )
-from steadyrank.cli.output import output_paths, progress_bar, show
+from steadyrank.cli.output import output_paths, point_out_leftovers, progress_bar, show
 from steadyrank.core.errors import InputError
 from steadyrank.core.progress import Step
 
@@ -87,7 +87,7 @@ def fit(
         )
     with progress_bar() as progress, ExitStack() as stack:
         progress(Step(f"reading {file.name}", 0))
-        if on_cluster or file.is_dir() or is_large_log(read, file):
+        if on_cluster or (file.is_dir() and read.keywords["long"]) or is_large_log(read, file):
             source, labelled = stack.enter_context(opened(read, file, scheduler, workers))
             labelled = replace(labelled, layout=replace(labelled.layout, backend="polars"))
             if index is not None:
@@ -123,7 +123,14 @@ def fit(
                 progress(Step("drawing the report", 0.5))
                 _write_report(model, report_path)
                 files.append(report_path)
-    show(summary.to_dict() | {"files": files}, as_json, f"{summary}\n{results.written(files)}")
+    if out is not None:
+        point_out_leftovers(out, files, file)
+    text = [str(summary), results.line("File", "; ".join(source.notes)), results.written(files)]
+    show(
+        summary.to_dict() | {"file_notes": source.notes, "files": files},
+        as_json,
+        "\n".join(filter(None, text)),
+    )
 
 
 def _write_report(model: "Model", path: Path) -> None:

@@ -45,7 +45,10 @@ Decimal = Annotated[
     str | None, Option("--decimal", metavar="MARK", help="The decimal mark, if the file does not show it.")
 ]
 Encoding = Annotated[
-    str | None, Option("--encoding", metavar="NAME", help="For text that is not Unicode, such as cp1252.")
+    str | None, Option("--encoding", metavar="NAME", help="For text that is not Unicode or Windows-1252.")
+]
+Lines = Annotated[
+    str | None, Option("--lines", metavar="FIRST-LAST", help="Where the table is, if the file holds several.")
 ]
 
 
@@ -104,6 +107,7 @@ def _reader(
     header: Header = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    lines: Lines = None,
 ) -> Reader:
     from steadyrank.files import read
 
@@ -119,4 +123,5 @@ def _reader(
         header=header,
         decimal=decimal,
         encoding=encoding,
+        lines=lines,
     )

@@ -5,6 +5,7 @@ Standard output carries the result alone. Progress, warnings and errors go to st
 
 import json
 import math
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +14,11 @@ from typing import Any
 
 from steadyrank.core.errors import InputError
 from steadyrank.core.progress import Reporter, Step
+
+_RESULT = re.compile(
+    r"(new_)?(completed|outliers|(row|column)_(scores|labels)|coordinates|components|predictions|recommendations"
+    r"|factors|low_rank|sparse)\.(csv|parquet|xlsx|np[yz])|report\.html|model\.steadyrank"
+)
 
 
 def say(kind: str, message: object) -> None:
@@ -49,6 +55,20 @@ def output_paths(folder: Path, names: Iterable[str], *inputs: Path) -> list[Path
         raise InputError(f"--out takes a folder, and {folder} is a file")
     folder.mkdir(parents=True, exist_ok=True)
     return paths
+
+
+def point_out_leftovers(folder: Path, written: Iterable[Path], source: Path) -> None:
+    """Warn of results in `folder` that this run did not write: they may be of other data."""
+    own = {path.resolve() for path in (*written, source)}
+    if left := [
+        path.name
+        for path in sorted(folder.iterdir())
+        if _RESULT.fullmatch(path.name) and path.resolve() not in own
+    ]:
+        say(
+            "warning",
+            f"{folder} also holds results of an earlier run, perhaps on other data: {', '.join(left)}",
+        )
 
 
 @contextmanager

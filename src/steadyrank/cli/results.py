@@ -57,9 +57,13 @@ def write(model: Model, paths: Mapping[str, Path], header: bool, replace_outlier
 def written(files: list[Path]) -> str:
     """A last line for a model's summary."""
     if not files:
-        return f"{'Written':<16}nothing; add --out DIR for the completed table, the outliers and more"
-    text = f"{', '.join(path.name for path in files)} in {files[0].parent}"
-    return textwrap.fill(text, 100, initial_indent=f"{'Written':<16}", subsequent_indent=" " * 16)
+        return line("Written", "nothing; add --out DIR for the completed table, the outliers and more")
+    return line("Written", f"{', '.join(path.name for path in files)} in {files[0].parent}")
+
+
+def line(title: str, text: str) -> str:
+    """In the layout of a model's summary; empty without a text."""
+    return textwrap.fill(text, 100, initial_indent=f"{title:<16}", subsequent_indent=" " * 16)
 
 
 def _frame(model: Model, result: Any, axis: str, labels: Labels) -> pl.DataFrame:

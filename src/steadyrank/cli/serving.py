@@ -32,10 +32,15 @@ def open_model(path: Path, new: Path | None, read: Reader) -> Model:
 
 
 def read_for(model: Model, path: Path, read: Reader) -> Source:
-    """A file is read as the fitted data was: long if that was, and with its codes for gaps."""
-    fitted_long = model.table.layout.long if model.row_facts else isinstance(model.table.matrix, Observations)
+    """A file is read as the fitted data was: long if that was, with its names and its codes for gaps."""
+    table = model.table
+    fitted_long = table.layout.long if model.row_facts else isinstance(table.matrix, Observations)
     long = bool(fitted_long) or read.keywords["long"]
-    return read(path, long=long, missing=[*model.missing, *(read.keywords["missing"] or [])])
+    names = [str(name) for name in (table.layout.long or [] if long else table.cols.values.tolist())]
+    if not long and names == [str(place) for place in table.layout.positions or range(len(names))]:
+        names = []  # they were made up, for a file without a header
+    missing = [*model.missing, *(read.keywords["missing"] or [])]
+    return read(path, long=long, missing=missing, expected=names)
 
 
 def folded_in(model: Model, source: Source) -> Model:

@@ -8,7 +8,7 @@ from typer import Option
 from steadyrank.cli.cluster import Scheduler, Workers, opened
 from steadyrank.cli.exact import FACTOR_FILES, High, Low, MaxIter, Tol, summarise, write_factors
 from steadyrank.cli.options import Checkpoint, Device, File, Json, Out, Reader, check_device, with_reader
-from steadyrank.cli.output import output_paths, progress_bar, show
+from steadyrank.cli.output import output_paths, point_out_leftovers, progress_bar, show
 from steadyrank.core.errors import InputError
 from steadyrank.core.progress import Step
 
@@ -100,11 +100,13 @@ def solve(
             checkpoint=checkpoint,
             device=device,
         )
-        summary = summarise(solution, table)
+        summary = summarise(solution, source, table)
         if test is not None:
             errors = solution.predict(test.rows, test.cols) - test.values
             summary |= {"test_mse": np.mean(errors**2), "test_mae": np.mean(np.abs(errors))}
         if paths:
             write_factors(solution, source, table, paths)
             summary["files"] = paths
+    if out is not None:
+        point_out_leftovers(out, paths, file)
     show(summary, as_json)

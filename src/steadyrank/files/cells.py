@@ -1,105 +1,135 @@
-"""From a grid of text to a frame with numbers where the file means numbers, and all else as written."""
+"""From a grid to a frame with numbers where the file means numbers, and all else as written."""
 
 import re
 import warnings
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
+from numpy.typing import NDArray
 
-from steadyrank.core.errors import DataWarning, InputError
-from steadyrank.files.grid import Grid, ReadOptions, column_names, positions
-from steadyrank.files.long import ROLES, long_columns
-from steadyrank.files.numbers import Column, parse_numbers
-from steadyrank.files.plain import plain_numbers
-from steadyrank.files.spelling import ESCAPED_FORMULA, GAPS, is_blank
+from steadyrank.core.errors import DataWarning, InputError, option
+from steadyrank.files.extent import Extent
+from steadyrank.files.grid import Grid, positions
+from steadyrank.files.numbers import ByName, NumberReader
+from steadyrank.files.options import ReadOptions
+from steadyrank.files.spelling import ESCAPED_FORMULA, GAPS, UNCALCULATED
+from steadyrank.files.triples import ROLES, long_columns
 
-_WHOLE_ID = r"^(0|[1-9][0-9]{0,14})(\.0)?$"
-_EXPONENT_ID = r"^[0-9]\.[0-9]{15,}e\+[0-9]+$"  # as NumPy's savetxt writes every number
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum)\b")
+_WHOLE_ID = (
+    r"^((0|[1-9][0-9]{0,14})(\.0)?|[0-9]\.[0-9]{15,}e\+(0[0-9]|1[0-4]))$"  # or as NumPy's savetxt has it
+)
+_LEAST = np.array([0, 0, *10 ** np.arange(1, 15)])  # by their digits, of numbers with no padding or sign
 
 
-def typed_frame(grid: Grid, options: ReadOptions) -> tuple[pl.DataFrame, list[str] | None]:
+def typed_frame(grid: Grid, extent: Extent, options: ReadOptions) -> tuple[pl.DataFrame, list[str] | None]:
     """The table, and the names of its row, column and value columns if it is long."""
-    frame, lines = _without_blanks(grid)
-    long = long_columns(frame, options)
-    if long and grid.names is None:
-        frame, long = frame.rename(dict(zip(long, ROLES, strict=False))), ROLES[: len(long)]
+    columns, places = _named_columns(grid, extent)
+    lines, long = grid.lines[extent.rows], long_columns(columns, options)
+    if long and extent.names is None:
+        roles = dict(zip(long, ROLES, strict=False))
+        columns, long = {roles.get(name, name): cells for name, cells in columns.items()}, ROLES[: len(long)]
     required = set(long[2:] if long else options.columns)
-    as_text = set(frame.columns) - required if long or required else set(options.labels)
-    candidates = [name for name, dtype in frame.schema.items() if dtype == pl.String and name not in as_text]
-    frame, unread, marks = plain_numbers(frame, candidates, options)
-    columns = [Column(frame[name], lines, required=name in required) for name in unread]
-    frame = frame.with_columns(parse_numbers(columns, options, marks, grid.usual_mark))
-    frame = frame.with_columns(_ids(frame[name], lines) for name in (long or [])[:2])
-    _refuse_infinity(frame, lines)
-    text = cs.string().as_expr()
-    frame = frame.with_columns(text.str.replace(ESCAPED_FORMULA, "$1"), cs.float().fill_nan(None))
-    return (frame if long else _without_footer(frame, lines)), long
+    as_text = columns.keys() - required if long or required else set(options.labels)
+    reader = NumberReader(lines, options, grid.separator, required)
+    if grid.stored is not None:
+        columns |= _typed_columns(columns, grid.stored[extent.rows].T[places], as_text, reader)
+    text = {
+        name: cells for name, cells in columns.items() if cells.dtype == pl.String and name not in as_text
+    }
+    columns |= reader.read(text) | {name: _ids(name, columns[name], lines) for name in (long or [])[:2]}
+    frame = pl.DataFrame(columns)
+    for name in [found.name for found in frame.select(cs.float().is_infinite().any()) if found[0]]:
+        if (where := columns[name].is_infinite() & ~columns[name].is_in(options.codes)).any():
+            remedy = f"{option('missing', str(columns[name].filter(where)[0]))} if it marks a gap"
+            reader.fault(name, columns[name], where, "is infinity", remedy)
+    reader.raise_faults()
+    escaped = [found.name for found in frame.select(cs.string().str.starts_with("'").any()) if found[0]]
+    return frame.with_columns(
+        cs.by_name(escaped).str.replace(ESCAPED_FORMULA, "$1"), cs.float().fill_nan(None)
+    ), long
 
 
-def _without_blanks(grid: Grid) -> tuple[pl.DataFrame, pl.Series]:
-    """Strip cells, name the columns, and drop empty rows and the empty columns that have no name."""
-    stripped = cs.string().str.strip_chars()
-    unpadded = pl.when(stripped.str.strip_chars(",;") != "").then(stripped).name.keep()
-    cells = grid.cells if grid.bare else grid.cells.with_columns(unpadded)
-    written = [*(grid.names or []), *[""] * cells.width][: cells.width]
-    written = ["" if is_blank(name) else re.sub(ESCAPED_FORMULA, r"\1", name) for name in written]
-    nulls = cells.null_count().row(0)
-    kept = [place for place, name in enumerate(written) if name or nulls[place] < cells.height]
-    cells = cells[:, kept]
-    cells.columns = column_names([written[place] for place in kept]) if grid.names else positions(len(kept))
-    if min(nulls) == cells.height:
-        raise InputError("the file has a header and no data")
-    if grid.names is None and len(kept) <= kept[-1] - kept[0]:
-        warnings.warn(
-            "empty columns inside the table are left out; write NaN to keep one", DataWarning, stacklevel=5
-        )
-    if min(nulls) == 0:
-        return cells, grid.lines
-    filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    if grid.names is None and not filled.head(int(filled.sum())).all():
-        warnings.warn(
-            "empty rows inside the table are left out; write NaN to keep one", DataWarning, stacklevel=5
-        )
-    return cells.filter(filled), grid.lines.filter(filled)
+def _named_columns(grid: Grid, extent: Extent) -> tuple[ByName, list[int]]:
+    """The columns that have a name or a value, and their places. A repeated name gets a number."""
+    rows, written = extent.rows, extent.names or [""] * grid.cells.width
+    is_unbroken = rows[-1] - rows[0] < len(rows)
+    cells = grid.cells.slice(int(rows[0]), len(rows)) if is_unbroken else grid.cells[rows]
+    places = [
+        place for place, nulls in enumerate(cells.null_count().row(0)) if written[place] or nulls < len(rows)
+    ]
+    for what, are_dropped in (("columns", len(places) <= places[-1] - places[0]), ("rows", not is_unbroken)):
+        if are_dropped and extent.names is None:
+            message = f"empty {what} inside the table are left out; write NaN to keep one"
+            warnings.warn(message, DataWarning, stacklevel=2)
+    names = (
+        [re.sub(ESCAPED_FORMULA, r"\1", written[place]) for place in places]
+        if extent.names
+        else positions(len(places))
+    )
+    columns, repeats = {}, dict.fromkeys(names, 1)
+    for name, place in zip(names, places, strict=True):
+        candidate = name
+        while candidate in columns or (candidate != name and candidate in repeats):
+            repeats[name] += 1
+            candidate = f"{name}_{repeats[name]}"
+        columns[candidate] = cells.to_series(place)
+    return columns, places
 
 
-def _ids(column: pl.Series, lines: pl.Series) -> pl.Series:
+def _typed_columns(columns: ByName, stored: NDArray, as_text: set[str], reader: NumberReader) -> ByName:
+    """A sheet's columns of one type other than text. The reader gets the numbers of the mixed ones."""
+    typed, gaps = {}, reader.options.gaps
+    for (name, text), cells in zip(columns.items(), stored, strict=True):
+        is_gap = text.is_in(gaps).fill_null(True)
+        values = [None if gap else cell for cell, gap in zip(cells, is_gap.to_list(), strict=True)]
+        types = {float if kind is int else kind for kind in set(map(type, values))} - {type(None)}
+        if UNCALCULATED in values:
+            problem = "is a formula without its value, which opening and saving the workbook would store"
+            reader.fault(
+                name, text, text == UNCALCULATED, problem, f"{option('missing', UNCALCULATED)} for a gap"
+            )
+            as_text.add(name)
+        elif float in types:
+            numbers = pl.Series(
+                [cell if type(cell) in (int, float) else None for cell in values], dtype=pl.Float64
+            )
+            if len(types) == 1:
+                typed[name] = (
+                    numbers.cast(pl.Int64) if ((numbers % 1 == 0) & (numbers.abs() < 1e15)).all() else numbers
+                )
+            elif name not in as_text:
+                reader.stored[name] = numbers
+        elif {kind.__name__ for kind in types} == {"date", "datetime"}:  # midnight comes as a date
+            typed[name] = pl.Series(values, dtype=pl.Datetime, strict=False)
+        elif len(types) == 1 and str not in types:
+            typed[name] = pl.Series(values)
+    return typed
+
+
+def _one_spelling(ids: pl.Series) -> pl.Series:
+    """Ids that look the same are the same, however their accents and spaces are stored."""
+    distinct = ids.unique().sort()
+    looks = distinct.str.normalize("NFC").str.replace_all(r"\s", " ")
+    if looks.n_unique() == len(looks):
+        return ids
+    twice = looks.is_duplicated()
+    return ids.replace(distinct.filter(twice), looks.filter(twice))
+
+
+def _ids(name: str, column: pl.Series, lines: NDArray) -> pl.Series:
     """Whole numbers if all ids are, also as "7.0"; else text, so that "007" stays as written."""
     is_gap = column.is_null()
     if column.dtype == pl.String and not is_gap.any():
+        numbers, digits = column.cast(pl.Int64, strict=False), column.str.len_bytes().to_numpy()
+        if not numbers.null_count() and digits.max() < 16 and (numbers.to_numpy() >= _LEAST[digits]).all():
+            return numbers
         is_whole = column.str.contains(_WHOLE_ID)
-        if is_whole.all():
-            return column.cast(pl.Float64).cast(pl.Int64)
+        if is_whole.all() and (numbers := column.cast(pl.Float64)).equals(numbers.floor()):
+            return numbers.cast(pl.Int64)
         if (is_whole | column.is_in(GAPS)).all():
             is_gap = ~is_whole
-        elif column.str.contains(_WHOLE_ID + "|" + _EXPONENT_ID).all():
-            numbers = column.cast(pl.Float64)
-            column = numbers.cast(pl.Int64) if ((numbers % 1 == 0) & (numbers < 1e15)).all() else column
+        column = _one_spelling(column)
     if is_gap.any():
-        raise InputError(f"line {lines[is_gap.arg_true()[0]]}, column {column.name!r}: the id is missing")
+        raise InputError(f"line {lines[is_gap.arg_true()[0]]}, column {name!r}: the id is missing")
     return column
-
-
-def _refuse_infinity(frame: pl.DataFrame, lines: pl.Series) -> None:
-    for found in frame.select(cs.float().is_infinite().any()):
-        if found[0]:
-            line = lines[frame[found.name].is_infinite().arg_true()[0]]
-            raise InputError(f"line {line}, column {found.name!r}: infinity; leave the cell empty for a gap")
-
-
-def _without_footer(frame: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:
-    """Leave out a last row that is a note below a blank line, or says that it is the total and is."""
-    first, *others = last = frame.row(-1)
-    if isinstance(first, str) and set(others) == {None} and frame.height > 1 and lines[-1] > lines[-2] + 1:
-        warnings.warn(f"line {lines[-1]} holds a note, and is left out", DataWarning, stacklevel=5)
-        return _without_footer(frame.head(-1), lines.head(-1))
-    if not any(isinstance(cell, str) and _TOTAL.match(cell) for cell in last):
-        return frame
-    numbers = cs.numeric().as_expr()
-    agree = frame.select((numbers.sum() - 2 * numbers.last()).abs() <= 0.01 * numbers.last().abs())
-    verdicts = [column[0] for column in agree if column[0] is not None]
-    if 2 * sum(verdicts) <= len(verdicts):
-        return frame
-    warnings.warn(f"line {lines[-1]} holds the totals, and is left out", DataWarning, stacklevel=5)
-    return frame.head(-1)

@@ -1,170 +1,103 @@
-"""CSV and its relatives. The first lines show the dialect, and Polars parses the rest."""
+"""CSV and its relatives, cut into cells. Polars does the parsing, once the text is regular."""
 
-import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice, zip_longest
+from itertools import islice
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from steadyrank.core.errors import InputError
-from steadyrank.files.grid import Grid, ReadOptions
-from steadyrank.files.heading import SAMPLE_ROWS, find_heading
-from steadyrank.files.spelling import PLAIN_DECIMAL, is_blank, is_number
+from steadyrank.core.memory import require_memory
+from steadyrank.files.grid import Grid, positions
+from steadyrank.files.spelling import COMMENT
 
-_UNIT = "\x1f"  # stands in for "::", as parsers take separators of one character
-_SEPARATORS = ("\t", ";", _UNIT, ",", "|")
-_SAMPLE_CELLS = 500_000
-
-Record = tuple[int, int, list[str]]  # the first line, the last line and the cells
+# Stand-ins while parsing: for a separator of several characters, and for what would mislead the parser.
+_SEPARATOR, _QUOTE, _LINE_BREAK = "\x1f", "\x1e", "\x1d"
+_NUMBERS_SIDE_BY_SIDE = re.compile(r"(^|\s)[-+]?(\d*[.,]\d+ +|[\d.]+ {2,})[-+]?\.?\d[\d.,]*(\s|$)")
+_SAMPLE_LINES, _SAMPLE_BYTES = 40, 20_000
 
 
-def read_delimited(text: bytes, options: ReadOptions) -> Grid:
+def read_delimited(text: bytes) -> Grid:
     """`text` is UTF-8, and its lines end in LF."""
-    if text.startswith((b"sep=", b'"sep=')):  # Excel's hint; the line stays, so that lines keep their numbers
-        text = text[text.find(b"\n") :]
-    separator = _separator(text)
-    if separator == _UNIT:
-        text = text.replace(b"::", _UNIT.encode())
-    elif separator == " ":
-        text = re.sub(rb"[ \t]+", b" ", text).replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
-    rows = min(
-        SAMPLE_ROWS, 10 + _SAMPLE_CELLS * (text.count(b"\n") + 1) // (text.count(separator.encode()) + 1)
-    )
-    sample = list(islice(_records(text, separator), rows))
-    names, start = find_heading([cells for *_, cells in sample], options)
-    below = [record for record in sample[start:] if not all(map(is_blank, record[2]))]
-    if not below:
-        raise InputError("the file has a header and no data")
-    data = [cells for *_, cells in below]
-    width = Counter(map(len, data)).most_common(1)[0][0]
-    used = max(min(_used(cells), width) for cells in data)
-    if names is not None:
-        names = _full_header(names, data, used)
-        used = max(used, _used(names))
-    width = max(width, used)
+    text = text[text.find(b"\n") :] if text.startswith((b"sep=", b'"sep=')) else text  # Excel's hint
+    text = text if text.endswith(b"\n") else text + b"\n"
+    separator = mark = _separator(text)
+    if separator in ("::", " "):
+        text = text.replace(b"::", _SEPARATOR.encode()) if separator == "::" else _unaligned(text)
+        mark = _SEPARATOR
+    regular = rf'\A(("([^"\n]|"")*"|[^"{mark}\n]*)[{mark}\n])*\z'
+    is_shielded = b'"' in text and not pl.Series([text]).cast(pl.String).str.contains(regular).item()
+    if is_shielded:
+        quoted = rf'(?<![^{mark}\n]) *("(?:[^"]+|"")*+") *(?=[{mark}\n])|"'
+        text = re.sub(quoted, _shielded, text.decode()).encode()
+    lines, lengths = _lines_and_lengths(text, mark)
+    what = f"reading {len(lines):,} lines of up to {lengths.max():,} cells"
+    require_memory(24.0 * len(lines) * lengths.max(), what, "save the table as Parquet")
+    schema = dict.fromkeys(positions(lengths.max()), pl.String)
+    cells = pl.read_csv(text, has_header=False, separator=mark, schema=schema, missing_columns="insert")
+    if is_shielded:
+        cells = cells.select(pl.all().str.replace_many([_QUOTE, _LINE_BREAK], ['"', "\n"]))
+    if not text.isascii() or any(char.encode() in text for char in ' \t,;"' if char != mark):
+        stripped = pl.all().str.strip_chars()  # bare separators are left by saving twice with different ones
+        cells = cells.select(pl.when(stripped.str.strip_chars_end(",;") != "").then(stripped))
+    return Grid(cells, lines, lengths, separator)
 
-    first_line = below[0][0]
-    offset = sum(map(len, islice(io.BytesIO(text), first_line - 1)))
-    body = text[offset:].rstrip(b"\n")
-    height = body.count(b"\n") + 1
-    lines = pl.int_range(first_line, first_line + height, eager=True)
-    decimals, cells = _decimal_columns(data, names, options), pl.DataFrame()
-    if body.count(separator.encode()) == height * (width - 1):
-        cells = _parse(body, separator, width, decimals, options.gaps, ragged=False)
-    if cells.height != height:
-        lines = _checked_lines(body, separator, first_line, used, width)
-        cells = _parse(body, separator, width, decimals, options.gaps, ragged=True)
-    if cells.height != len(lines):
-        raise InputError('a quotation mark is out of place: quote the whole cell, and write " in it as ""')
-    bare = body.isascii() and not any(mark in body for mark in b' \t,;"' if chr(mark) != separator)
-    return Grid(cells, names, lines, {";": ",", ",": None, "\t": None}.get(separator, "."), bare)
+
+def _lines_and_lengths(text: bytes, mark: str) -> tuple[NDArray, NDArray]:
+    """Each row's line in the file and its number of cells, neither of which Polars tells."""
+    chars = np.frombuffer(text, np.uint8)
+    ends = np.flatnonzero((chars == ord(mark)) | (chars == ord("\n")))  # of cells
+    if b'"' in text:
+        ends = ends[~np.logical_xor.accumulate(chars == ord('"'))[ends]]
+    last = np.flatnonzero(chars[ends] == ord("\n"))
+    lines = np.arange(1, len(last) + 1)
+    if _LINE_BREAK.encode() in text:
+        lines[1:] += np.flatnonzero(chars == ord(_LINE_BREAK)).searchsorted(ends[last[:-1]])
+    return lines, np.diff(last, prepend=-1)
+
+
+def _shielded(match: re.Match[str]) -> str:
+    """A quoted cell on one line. Any other quotation mark is part of the text, as in 12" pipe."""
+    return match[1].replace("\n", _LINE_BREAK) if match[1] else _QUOTE
 
 
 def _separator(text: bytes) -> str:
-    """Of the separators that split most lines, the one that leaves the most digits in number cells."""
-    lines = [line[:1000].decode(errors="ignore") for line in islice(io.BytesIO(text), 60) if line.strip()]
+    """What splits most lines, and evenly. A tie, as in 1,5;2,5, goes to CleverCSV."""
+    lines = (line.decode() for line in islice(io.BytesIO(text), 2000))
+    head = (line for line in lines if not re.match(COMMENT, line) and re.search(r"\w", line))
+    sample = re.sub(r'"[^"]*"', "q", "".join(islice(head, 300))).splitlines()
+    sample = sample[len(sample) // 3 :]
+    sample = sample[:: len(sample) // _SAMPLE_LINES + 1]
 
-    def merit(separator: str) -> tuple[bool, int]:
-        marked = (line.replace("::", _UNIT) for line in lines)
-        rows = [[cell.strip() for cell in row] for row in csv.reader(marked, delimiter=separator)]
-        rows = rows[len(rows) // 2 :]
-        digits = sum(sum(map(str.isdigit, cell)) for row in rows for cell in row if is_number(cell))
-        return 2 * sum(len(row) > 1 for row in rows) > len(rows), digits
+    def mostly(found: list) -> bool:
+        return 2 * sum(map(bool, found)) > len(found)
 
-    best = max(_SEPARATORS, key=merit)
-    if merit(best)[0]:
-        return best
-    return " " if merit(" ") > (True, merit(",")[1] - 1) and merit(" ")[1] else ","
-
-
-def _records(text: bytes, separator: str, first_line: int = 1) -> Iterator[Record]:
-    reader = csv.reader(map(bytes.decode, io.BytesIO(text)), delimiter=separator)
-    line = first_line
-    try:
-        for cells in reader:
-            yield line, first_line + reader.line_num - 1, cells
-            line = first_line + reader.line_num
-    except csv.Error as error:
-        raise InputError(f"line {line}: {error}; is a quotation mark left open?") from None
-
-
-def _used(cells: list[str]) -> int:
-    """How many cells there are up to the last one that holds anything."""
-    return next((place for place in range(len(cells), 0, -1) if not is_blank(cells[place - 1])), 0)
-
-
-def _full_header(names: list[str], data: list[list[str]], used: int) -> list[str]:
-    """R writes no name above its row names. Any other short header leaves it open which column is which."""
-    if len(names) >= used:
-        return names
-    first = [cells[0] for cells in data]
-    if (
-        len(names) == used - 1
-        and len(set(first)) == len(first)
-        and (first[0] == "1" or not is_number(first[0]))
-    ):
-        return ["", *names]
-    raise InputError(
-        f"the header has {len(names)} cells and the lines below {used}; look for stray separators"
-    )
-
-
-def _checked_lines(body: bytes, separator: str, first_line: int, used: int, width: int) -> pl.Series:
-    """The line of each record. A record with cells too few or too many may have slipped sideways."""
-    lines = []
-    for line, last_line, cells in _records(body, separator, first_line):
-        if (
-            not used <= len(cells) <= width
-            and (filled := _used(cells))
-            and (len(cells) < used or filled > width)
-        ):
-            cause = (
-                "a quotation mark left open" if last_line > line else "a cut-off file or a stray separator"
-            )
-            raise InputError(
-                f"line {line} has {len(cells)} cells where the table has {used}; look for {cause}"
-            )
-        lines.append(line)
-    return pl.Series(lines)
-
-
-def _decimal_columns(data: list[list[str]], names: list[str] | None, options: ReadOptions) -> set[int]:
-    """Columns that plainly hold decimals. Parsing them at once saves holding them as text."""
-    if options.long or options.decimal == "," or (names is None and (options.labels or options.columns)):
-        return set()
-    labels = {
-        place
-        for place, name in enumerate(names or [])
-        if name in options.labels or (options.columns and name not in options.columns)
-    }
-    columns, is_decimal = enumerate(zip_longest(*data[:20], fillvalue="")), re.compile(PLAIN_DECIMAL).match
-    return {place for place, cells in columns if any(map(is_decimal, cells))} - labels
-
-
-def _parse(
-    body: bytes, separator: str, width: int, decimals: set[int], gaps: list[str], ragged: bool
-) -> pl.DataFrame:
-    """The cells, as floats in the columns `decimals` if they all are. No rows if the text does not parse."""
-    quoted = b'"' in body and any(start + b'"' in b"\n" + body for start in (b"\n", separator.encode()))
-    head = set(body[:_SAMPLE_CELLS].decode(errors="ignore").replace("\n", separator).split(separator))
-    gap = next((word for word in gaps if decimals and word in head and word.lower() != "nan"), None)
-    with suppress(pl.exceptions.PolarsError):
-        cells = pl.read_csv(
-            body,
-            has_header=False,
-            separator=separator,
-            quote_char='"' if quoted else None,
-            schema={str(place): pl.Float64 if place in decimals else pl.String for place in range(width)},
-            null_values={str(place): gap for place in decimals} if gap else None,
-            truncate_ragged_lines=ragged,
-            extra_columns="ignore" if ragged else "raise",
-            missing_columns="insert",
+    if mostly([_NUMBERS_SIDE_BY_SIDE.search(line[:1000]) for line in sample]):
+        return " "
+    counts = {mark: [line.count(mark) for line in sample] for mark in ("\t", "::", ";", ",", "|")}
+    marks = [mark for mark in counts if mostly(counts[mark])]
+    if not marks:
+        return (
+            " " if mostly([re.search(r"\S\s", line) and re.search(r"\d", line) for line in sample]) else ","
         )
-        # Only the text tells an empty row from a row of gaps.
-        if not (gap and cells.select(pl.all_horizontal(pl.all().is_null()).any()).item()):
-            return cells
-    return _parse(body, separator, width, set(), gaps, ragged) if decimals else pl.DataFrame()
+    evenness = {mark: Counter(counts[mark]).most_common(1)[0][1] for mark in marks}
+    even = [mark for mark in marks if evenness[mark] >= 0.9 * max(evenness.values())]
+    if len(even) == 1 or even[0] in ("\t", "::"):  # nobody writes these inside a cell
+        return even[0]
+    from clevercsv import Detector
+
+    enough = _SAMPLE_BYTES // len(max(sample, key=len)) + 2
+    dialect = Detector().detect("\n".join(sample[:enough]), delimiters=even, method="consistency")
+    return dialect.delimiter if dialect and dialect.delimiter else even[0]
+
+
+def _unaligned(text: bytes) -> bytes:
+    """Runs of blanks as one separator. A single space stays inside a cell if that evens out the lines."""
+    lines = pl.Series([text]).cast(pl.String).str.split("\n").explode()
+    first = r"^\s*[#%] *\S+|"
+    cuts = [lines.str.extract_all(rf'{first}"[^"]*"|{cell}') for cell in (r"\S+", r"\S+( \S+)*")]
+    is_table = ~lines.str.contains(COMMENT) & lines.str.contains(r"\S(  |\t)")
+    evenness = [max(cut.list.len().filter(is_table).unique_counts(), default=0) for cut in cuts]
+    return cuts[int(np.argmax(evenness))].list.join(_SEPARATOR).str.join("\n").item().encode()

@@ -1,75 +1,69 @@
-"""What the readers of text and of workbooks have in common."""
+"""The cells of a text file or a sheet, before it is known where the table is."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from steadyrank.files.spelling import GAPS, MINUS, is_number
-from steadyrank.tables.table import as_list
+from steadyrank.files.spelling import TRUTHS, as_floats
 
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """What the caller knows about a file; see `read`."""
-
-    long: bool | None
-    missing: Sequence[str]
-    labels: Sequence[str]
-    columns: Sequence[str]
-    header: bool | None
-    decimal: str | None
-
-    @classmethod
-    def of(
-        cls,
-        long: bool | None,
-        missing: Any,
-        labels: Any = (),
-        columns: Any = (),
-        header: bool | None = None,
-        decimal: str | None = None,
-    ) -> "ReadOptions":
-        """From the arguments of `read`, where one value or None may stand for a list."""
-        words = [str(code).strip() for code in as_list(missing)]
-        return cls(long, words, as_list(labels), as_list(columns), header, decimal)
-
-    @property
-    def codes(self) -> list[float]:
-        """The numbers that mark a gap."""
-        return [float(code.replace(MINUS, "-").replace(",", ".")) for code in self.missing if is_number(code)]
-
-    @property
-    def gaps(self) -> list[str]:
-        """The words that mark a gap."""
-        return [*(code for code in self.missing if not is_number(code)), *GAPS]
+ROWS_GLANCED, _COLUMNS_GLANCED = 200, 100
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The cells below the header, as text or already as floats, and each row's line in the file."""
+    cells: pl.DataFrame  # stripped text, with null for a blank
+    lines: NDArray  # where each row starts in the file
+    lengths: NDArray  # how many cells each row has, blank ones too
+    separator: str | None = None  # " " for aligned columns
+    stored: NDArray | None = None  # a sheet's cells as objects of their own type
 
-    cells: pl.DataFrame
-    names: list[str] | None
-    lines: pl.Series
-    usual_mark: str | None  # the decimal mark that goes with the separator, if one does
-    bare: bool = False  # known to have nothing to strip from any cell
+    @cached_property
+    def filled(self) -> NDArray:
+        return self.cells.select(pl.all().is_not_null()).to_numpy()
 
 
-def column_names(written: Sequence[str]) -> list[str]:
-    """Distinct names: a repeat gets a number."""
-    names: dict[str, None] = {}
-    taken, repeats = set(written), dict.fromkeys(written, 1)
-    for name in written:
-        candidate = name
-        while candidate in names or (candidate != name and candidate in taken):
-            repeats[name] += 1
-            candidate = f"{name}_{repeats[name]}"
-        names[candidate] = None
-    return list(names)
+class Glance:
+    """The first columns of some rows. A cell that is no number and no word is blank, or marks a gap."""
+
+    def __init__(self, grid: Grid, rows: NDArray, gaps: list[str]) -> None:
+        part = grid.cells[:, :_COLUMNS_GLANCED][rows]
+        text = pl.concat(part.get_columns())
+        values = as_floats(text, ".").fill_null(as_floats(text, ",")).fill_nan(None).clip(-1e300, 1e300)
+        is_number = values.is_not_null() | text.is_in(list(TRUTHS)).fill_null(False)
+        is_word = ~is_number & ~text.is_in(gaps).fill_null(True)
+        self.text, self.values, self.is_number, self.is_word = (
+            each.to_numpy().reshape(part.width, len(rows)).T
+            for each in (text.fill_null(""), values, is_number, is_word)
+        )
+        self.lines, self.lengths = grid.lines[rows], grid.lengths[rows]
+        self.counts, self.spans = grid.filled[rows].sum(axis=1), span(grid.filled[rows])
+
+    def kinds(self, columns: NDArray) -> tuple[NDArray, NDArray]:
+        """How many numbers and how many words each row has in these columns."""
+        return self.is_number[:, columns].sum(axis=1), self.is_word[:, columns].sum(axis=1)
+
+
+class Body(Glance):
+    """Rows from far enough down to be data. They show what a row of the table looks like."""
+
+    def __init__(self, grid: Grid, rows: NDArray, gaps: list[str]) -> None:
+        lower = rows[len(rows) // 2 :]
+        super().__init__(grid, lower[:: len(lower) // ROWS_GLANCED + 1], gaps)
+        numbers, used = self.is_number.sum(axis=0), np.flatnonzero((self.text != "").any(axis=0))
+        self.numeric = np.flatnonzero((numbers > 0) & (numbers >= self.is_word.sum(axis=0)))
+        self.first, self.used = int(min(used, default=0)), len(used)  # of the columns that hold anything
+        self.length = int(np.bincount(self.lengths).argmax())
+        self.span = min(int(self.spans.max()), self.length)
 
 
 def positions(width: int) -> list[str]:
     """The names of columns without a header."""
     return [str(place) for place in range(width)]
+
+
+def span(filled: NDArray) -> NDArray:
+    """For each row, how many cells there are up to the last one that holds anything."""
+    return filled.shape[-1] - np.argmax(filled[..., ::-1], axis=-1)

@@ -1,144 +1,115 @@
-"""Where a table starts in a grid of text: titles, then perhaps a header, then the data."""
+"""The top of a table: titles and metadata, then perhaps a header and units, then the data."""
 
-import warnings
-from itertools import pairwise, takewhile
-from typing import NamedTuple
+import re
+from dataclasses import dataclass
 
-from steadyrank.core.errors import DataWarning, InputError, option
-from steadyrank.files.grid import ReadOptions
-from steadyrank.files.spelling import is_blank, is_number
+import numpy as np
+from numpy.typing import NDArray
 
-SAMPLE_ROWS = 200
-_SAMPLE_COLUMNS = 60
-_NUMBER, _WORD, _GAP, _BLANK = "nwg "
+from steadyrank.files.grid import Body, Glance
+from steadyrank.files.number_names import numbers_are_names
+from steadyrank.files.options import ReadOptions
 
-
-class Heading(NamedTuple):
-    """`names` is None without a header, and `start` is the first row of data."""
-
-    names: list[str] | None
-    start: int
+_UNIT = re.compile(r"[\[(].*[\])]|\S*[%°/^²³µ]\S*|-+|deg ?\w+|\d+[sdn]|[kmcu]?[gmsl]|h?Pa|pp[mb]|units?")
+_NAMES_CODES = re.compile(r"(?i).*:|units?|t?codes?|transform\w*")
+_DATE = re.compile(r"\d+[-/.:]\d+[-/.:]\d+.*|\d{4}[-/:QM]\d\d?")
 
 
-class _Row(NamedTuple):
-    place: int
-    cells: list[str]
-    kinds: str  # a letter for each cell
+@dataclass
+class Heading:
+    """Judges the `top` rows, which are not blank, by how they differ from the `body`."""
 
-    @property
-    def filled(self) -> int:
-        return len(self.kinds) - self.kinds.count(_BLANK)
+    top: Glance
+    body: Body
+    is_comment: NDArray
+    is_aligned: bool
+    options: ReadOptions
 
-    def distinct_names(self, numeric: list[int]) -> tuple[int, int]:
-        """Over the number columns, then over all but the first, whose name is often left out."""
-        words = {self.cells[column] for column in numeric if self.kinds[column] == _WORD}
-        return len(words), len(set(self.cells[1:]) - {""})
+    def __post_init__(self) -> None:
+        top = self.top
+        self.numbers, self.words = top.kinds(self.body.numeric)
+        self.has_blank_below = np.diff(top.lines, append=0) > 1
+        starts = (top.text != "").argmax(axis=1)
+        most = np.minimum(
+            1 + (starts <= self.body.first), self.body.used - 1
+        )  # a title, or a name and a value
+        self.is_title = self.is_comment | (top.is_word[np.arange(len(starts)), starts] & (top.counts <= most))
+        is_whole = (top.lengths >= self.body.span) & (top.spans <= self.body.span)
+        self.is_data = (self.numbers > self.words) & is_whole & ~self.is_title
 
-    def count_in(self, columns: list[int], kind: str) -> int:
-        return sum(self.kinds[column] == kind for column in columns)
-
-
-def find_heading(grid: list[list[str]], options: ReadOptions) -> Heading:
-    """Judge by the first rows of a file."""
-    gaps, header = set(options.gaps), options.header
-    rows = [_row(place, cells, gaps) for place, cells in enumerate(grid) if not all(map(is_blank, cells))]
-    if not rows:
-        raise InputError("the file is empty")
-    lower_half = list(zip(*(row.kinds for row in rows[len(rows) // 2 :]), strict=True))
-    numeric = [place for place, kinds in enumerate(lower_half) if kinds.count(_NUMBER) > kinds.count(_WORD)]
-    width = sum(set(kinds) != {_BLANK} for kinds in lower_half)
-    rows = _without_titles(rows, width)
-
-    # Below any "name, value" lines. Group names repeat or leave cells empty, so the header has more names.
-    top = takewhile(lambda row: _names_columns(row, numeric) or row.filled <= 2 < width, rows)
-    wordy = [
-        row
-        for row in top
-        if _names_columns(row, numeric) and (row is rows[0] or row.filled > max(width - 2, 2))
-    ]
-    first = max(wordy, key=lambda row: row.distinct_names(numeric), default=rows[0])
-    if header is None and not numeric:
-        # Ids alone, or gaps so far. Ids often end in a digit, and names seldom.
-        header = (
-            len(rows) == 1 or first.filled > width or not any(cell[-1:].isdigit() for cell in first.cells)
+    def find(self) -> tuple[int | None, int]:
+        """The header's row if there is one, and the first row of data."""
+        # What looks like a title may be a row of gaps or a damaged one, unless something sets it apart.
+        is_prose = self.is_aligned & (self.top.lengths != self.body.span) & (self.words > 0)
+        is_apart = self.is_comment | (self.top.lengths == 1) | self.has_blank_below | is_prose
+        above = self.is_data.argmax() if self.is_data.any() else self.is_title.argmin()
+        first = int(max(np.flatnonzero(is_apart[:above]) + 1, default=0))
+        if self.options.header is False or (header := self._header(first)) is None:
+            return None, first
+        below = range(header + 1, len(self.top.text))
+        return header, next(
+            (row for row in below if row > header + 4 or not self._has_units(row)), below.stop
         )
-    elif header is None:
-        header = bool(wordy) or _has_corner(rows)
-        if not (header or options.long) and (header := _numbers_are_names(rows, numeric)):
-            message = f"the numbers on line {first.place + 1} are read as column names"
-            warnings.warn(
-                f"{message}; pass {option('header', False)} if they are data", DataWarning, stacklevel=2
-            )
-    if not header:
-        return Heading(None, rows[0].place)
-    return Heading([cell.strip() for cell in grid[first.place]], first.place + 1)
 
+    def _header(self, first: int) -> int | None:
+        header, numeric, options = self._row_of_words(), self.body.numeric, self.options
+        if header is not None and 2 * self._names(header) >= len(numeric):
+            return header
+        # The few names may be those of groups, above years.
+        for row in np.flatnonzero((2 * self.numbers > len(numeric)) & ~self.is_title)[:1]:
+            if options.header and header is None:
+                return int(row)
+            if not options.long and numbers_are_names(self.top, row, self.body, must_tell=header is None):
+                return int(row)
+        if header is None and not len(numeric):  # ids alone, which often end in a digit, as names seldom do
+            is_wider = self.top.spans[first] > self.body.span
+            if is_wider or not any(cell[-1:].isdigit() for cell in self.top.text[first]):
+                return first
+        return first if header is None and options.header else header
 
-def _row(place: int, cells: list[str], gaps: set[str]) -> _Row:
-    cells = [cell.strip() for cell in cells[:_SAMPLE_COLUMNS]]
-    kinds = (
-        _BLANK if is_blank(cell) else _GAP if cell in gaps else _NUMBER if is_number(cell) else _WORD
-        for cell in cells
-    )
-    return _Row(place, cells, "".join(kinds).ljust(_SAMPLE_COLUMNS))
+    def _row_of_words(self) -> int | None:
+        """Of the rows of words above the first row of data, the one that tells most columns apart."""
+        top, body, expected = self.top, self.body, set(self.options.expected)
+        is_known = np.array(
+            [len(expected & set(row)) >= np.clip(len(expected) - 1, 2, 50) for row in top.text]
+        )
+        # R writes no name above its row names.
+        is_from_r = (top.spans == body.span - 1) & (self.words > 0) & np.roll(self.is_data, -1)
+        blanks = (top.text[:, body.numeric] == "").sum(axis=1) * ~self.is_title
+        is_wordy = is_known | (2 * (self.words + is_from_r) > len(body.numeric) - blanks)
+        # Prose falls into words at every space, so it must have just as many as the table has columns.
+        fits = (top.spans == body.span) | (~self.is_comment & (is_from_r | (not self.is_aligned)))
+        rows = np.flatnonzero(is_wordy & fits & ((self.is_data & ~is_known).cumsum() == 0)).tolist()
+        # Metadata may have names of its own, with a line of values between them and the table's.
+        has_number = top.is_number.sum(axis=1) > 0
+        plain = [row for row in rows if not (has_number[row] or self._are_units(row))]
+        last = max((row for row in plain if self._names(row) >= len(body.numeric) - 1), default=0)
+        return max((row for row in rows if not has_number[row:last].any()), key=self._merit, default=None)
 
+    def _merit(self, row: int) -> tuple:
+        is_too_wide = self.top.spans[row] > self.body.length
+        flaws = self._are_units(row), self.is_comment[row], self.has_blank_below[row]
+        return not is_too_wide, self._names(row), *np.logical_not(flaws)
 
-def _without_titles(rows: list[_Row], width: int) -> list[_Row]:
-    """Drop comments, lines of one cell, and a block of "name, value" lines that ends with a blank one."""
-    start = 0
-    for number, (row, below) in enumerate(pairwise(rows)):
-        kinds = row.kinds.strip()
-        if row.cells[0].startswith("#") and kinds[0] == _WORD and len(kinds) != width:
-            start = number + 1
-        elif kinds[0] != _WORD or len(kinds) > 2 or (len(kinds) == width and number == start):
-            break
-        elif len(row.cells) == 1 or below.place > row.place + 1:
-            start = number + 1
-    return rows[start:]
+    def _names(self, row: int) -> int:
+        """How many distinct names a row has, but for the first, which is often left out."""
+        return len(set(self.top.text[row, 1 : self.body.span]) - {""})
 
+    def _are_units(self, row: int) -> bool:
+        words = self.top.text[row, self.top.is_word[row]]
+        return 2 * sum(map(bool, map(_UNIT.fullmatch, words))) >= len(words) > 0
 
-def _names_columns(row: _Row, numeric: list[int]) -> bool:
-    """Words over number columns. One stray word among numbers or gaps does not make a header."""
-    words, numbers, gaps = (row.count_in(numeric, kind) for kind in (_WORD, _NUMBER, _GAP))
-    return words > numbers + gaps
-
-
-def _has_corner(rows: list[_Row]) -> bool:
-    """An empty cell above 0, 1, 2 ... is how pandas writes an index."""
-    first, *others = rows
-    counts = all(row.cells[0] == str(number) for number, row in enumerate(others))
-    return first.kinds[0] == _BLANK and len(others) > 1 and counts
-
-
-def _numbers_are_names(rows: list[_Row], numeric: list[int]) -> bool:
-    """Years, wavelengths, sample numbers or 0, 1, 2: a first row that is regular as no other row is."""
-    first, *others = rows
-    if first.kinds[0] != _NUMBER:  # a label column; then some names, such as "total", may be words
-        numeric = [column for column in numeric if column and first.kinds[column] != _WORD]
-    if not others or len(numeric) < 2 or first.count_in(numeric, _NUMBER) < len(numeric):
-        return False
-    names, steps = [first.cells[column] for column in numeric], _steps(first, numeric)
-    if all(map(str.isdigit, names)) and len(set(names)) == len(names):
-        is_labelled = first.kinds[0] != _NUMBER or names[:2] == ["0", "1"]
-        decimals = sum(any("." in cell for cell in row.cells[1:]) for row in others)
-        if is_labelled and decimals > max(0.9 * len(others), 2):
-            return True
-        if len(set(steps)) == 1 and len(names) >= (3 if is_labelled else 5):
-            return not any(len(set(_steps(row, numeric))) == 1 for row in others[:3])
-    return (
-        len(names) >= 10
-        and _is_ordered(steps)
-        and not any(_is_ordered(_steps(row, numeric)) for row in others)
-    )
-
-
-def _steps(row: _Row, numeric: list[int]) -> list[float]:
-    try:
-        values = [float(row.cells[column].replace(",", ".")) for column in numeric]
-    except (ValueError, IndexError):
-        return []
-    return [after - before for before, after in pairwise(values)]
-
-
-def _is_ordered(steps: list[float]) -> bool:
-    return bool(steps) and (min(steps) > 0 or max(steps) < 0)
+    def _has_units(self, row: int) -> bool:
+        """Whether a row just below the header describes the columns, with units or with codes."""
+        cells, body = self.top.text[row], self.body
+        label, labels = cells[body.first], body.text[:, body.first]
+        if self.top.is_word[row, body.first] and not (self.options.long or re.search(r"\d", label)):
+            is_named = _NAMES_CODES.fullmatch(label) and not any(map(_NAMES_CODES.fullmatch, labels))
+            if is_named or all(map(_DATE.fullmatch, labels)):
+                return True
+        words = set(cells[body.numeric][self.top.is_word[row, body.numeric]])
+        are_readings = any(word[0] in "<>" for word in words) or words & set(self.top.text[row + 4 :].flat)
+        if are_readings or self.words[row] <= 2 * self.numbers[row]:
+            return False
+        is_unlabelled = not label and body.first not in body.numeric
+        return is_unlabelled or len(words) > 1 or self._are_units(row)

@@ -1,116 +1,151 @@
-"""Columns of text that may be numbers: decimal commas, thousands marks, and stray words."""
+"""Columns of text that may be numbers: decimal commas, thousands marks, and stray words.
+
+Columns go by name in dictionaries, as Polars takes a series named `^a.*$` for a pattern.
+"""
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from steadyrank.core.errors import DataWarning, InputError, option
-from steadyrank.files.grid import ReadOptions
-from steadyrank.files.spelling import MINUS, NUMBER_WITH, is_number
-from steadyrank.tables.ids import ID_SPELLING, named_as_id
+from steadyrank.files.options import ReadOptions
+from steadyrank.files.spelling import TRUTHS, as_floats
+from steadyrank.tables.ids import named_as_id, spelled_as_ids
 
-_GLANCE = 200
-_INFINITY = r"(?i)^[+-]?inf(inity)?$"
-_WITH_UNIT = r"^[$€£] ?-?[0-9][0-9.,]*$|^-?[0-9][0-9.,]*( ?[%€°]| [a-zµ])\S{0,7}$"
+_CELLS_AT_ONCE, _SAMPLE, _FAULTS_SHOWN = 1 << 20, 200, 30
+_WITH_UNIT = r"^[$€£<>] ?-?[0-9][0-9.,]*$|^-?[0-9][0-9.,]*(-|\*+|( ?[%€°]| [a-zµ])\S{0,7})$|^\([0-9.,]+\)$"
+ByName = dict[str, pl.Series]
 
 
-@dataclass(frozen=True)
-class Column:
-    cells: pl.Series
-    lines: pl.Series
-    required: bool  # to hold numbers
+def _with_points(text: pl.Series) -> pl.Series:
+    """Were the points marking thousands, some numbers would be too small to have one."""
+    return text.cast(pl.Float64, strict=False).set(
+        ~text.str.contains(".", literal=True).fill_null(True), None
+    )
 
-    def refusal(self, where: pl.Series, reason: str) -> InputError:
+
+@dataclass
+class NumberReader:
+    """Reads a file's columns together, as they share a decimal mark, and gathers their faults."""
+
+    lines: NDArray
+    options: ReadOptions
+    separator: str | None
+    required: set[str]  # the columns that must hold numbers
+    stored: ByName = field(default_factory=dict)  # a sheet's numbers, in the columns that also hold text
+    faults: list[tuple[str, str]] = field(default_factory=list)  # what is wrong, and the remedy
+
+    def read(self, columns: ByName) -> ByName:
+        """Those of the columns that hold numbers."""
+        rest = columns | {
+            name: columns[name].set(self.stored[name].is_not_null(), None) for name in self.stored
+        }
+        whole = [name for name, cells in rest.items() if "." not in (cells[0] or "")]
+        read = self._take_plain(rest, whole, lambda text: text.cast(pl.Int64, strict=False))
+        mark = self.options.decimal or self._mark_shown(list(rest.values()))
+        read |= self._take_plain(rest, list(rest), partial(as_floats, mark=mark) if mark else _with_points)
+        for name, cells in rest.items():
+            if len(self.faults) <= _FAULTS_SHOWN and (found := self._examined(name, cells, mark)) is not None:
+                read[name] = found
+        return read | {name: self.stored[name].fill_null(read[name]) for name in self.stored.keys() & read}
+
+    def fault(self, name: str, cells: pl.Series, where: pl.Series, problem: str, remedy: str) -> None:
         row = where.arg_true()[0]
-        return InputError(f"line {self.lines[row]}, column {self.cells.name!r}: {self.cells[row]!r} {reason}")
+        self.faults.append((f"line {self.lines[row]}, column {name!r}: {cells[row]!r} {problem}", remedy))
 
+    def raise_faults(self) -> None:
+        if self.faults:
+            problems, remedies = (
+                "; ".join(dict.fromkeys(each)) for each in zip(*self.faults[:_FAULTS_SHOWN], strict=True)
+            )
+            more = "; and so on" * (len(self.faults) > _FAULTS_SHOWN)
+            raise InputError(f"{problems}{more}. Correct the file, or pass {remedies}")
 
-@dataclass(frozen=True)
-class _Reading:
-    column: Column
-    text: pl.Series  # with nulls for gaps, and plain digits, spaces and signs
-    fits: dict[str, pl.Series]  # by decimal mark, which cells are numbers
+    def _take_plain(
+        self, columns: ByName, names: list[str], parse: Callable[[pl.Series], pl.Series]
+    ) -> ByName:
+        """Take out those of the named columns whose cells are all gaps or parse, and cannot be codes."""
+        read, height = {}, len(self.lines)
+        count = max(_CELLS_AT_ONCE // height, 1)
+        for group in (names[start : start + count] for start in range(0, len(names), count)):
+            # As one long column, since a call for each of 20,000 short ones is slow.
+            text = pl.concat([columns[name] for name in group], rechunk=True)
+            values = parse(text)
+            is_odd = (values >= 1e15) & values.is_finite() | (values >= 1) & text.str.starts_with("0")
+            if values.null_count() > text.null_count():
+                is_odd |= values.is_null() & ~text.is_in(self.options.gaps)
+            for place in np.flatnonzero(
+                ~is_odd.fill_null(False).to_numpy().reshape(-1, height).any(axis=1)
+            ).tolist():
+                read[group[place]] = values.slice(place * height, height)
+                del columns[group[place]]
+        return read
 
-    def only_with(self, mark: str) -> int:
-        return int((self.fits[mark] & ~self.fits["." if mark == "," else ","]).sum())
+    def _mark_shown(self, columns: list[pl.Series]) -> str | None:
+        """The decimal mark, if a sample has numbers that read with this one and none that need the other."""
+        parts = [
+            each.gather_every(len(each) // _SAMPLE + 1) for each in columns[:: len(columns) // _SAMPLE + 1]
+        ]
+        if not parts:
+            return None
+        text = pl.concat(parts)
+        given, point, comma = (
+            each.is_not_null().to_numpy().reshape(len(parts), -1)
+            for each in (text, as_floats(text, "."), as_floats(text, ","))
+        )
+        numeric = 2 * (point | comma).sum(axis=1) > given.sum(axis=1)
+        shown = [mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only[numeric].any()]
+        return shown[0] if len(shown) == 1 else None
 
-
-def parse_numbers(
-    columns: list[Column], options: ReadOptions, marks_met: set[str], usual_mark: str | None
-) -> list[pl.Series]:
-    """Floats for those of the columns that hold numbers. Columns of text are left out of the result."""
-    readings = [reading for column in columns if (reading := _as_numbers(column, options.gaps))]
-    shown = {mark for mark in ".," for reading in readings if reading.only_with(mark)}
-    shown |= marks_met
-    in_file = next(iter(shown)) if len(shown) == 1 else None
-    return [_floats(reading, options.decimal or _mark(reading, in_file, usual_mark)) for reading in readings]
-
-
-def _as_numbers(column: Column, gaps: list[str]) -> _Reading | None:
-    cells = column.cells
-    glance = cells.gather_every(len(cells) // _GLANCE + 1).drop_nulls()
-    if (
-        len(glance) > 20
-        and not column.required
-        and not any(is_number(cell) or cell in gaps for cell in glance)
-    ):
-        _point_out_units(glance)
+    def _examined(self, name: str, cells: pl.Series, mark: str | None) -> pl.Series | None:
+        """A column that is not plainly numbers. None if it is text, or at fault."""
+        text = cells.set(cells.is_in(self.options.gaps).fill_null(False), None)
+        if name not in self.stored and text.is_in(list(TRUTHS)).all():
+            return text.replace_strict(TRUTHS, return_dtype=pl.Boolean)
+        if name not in self.required and self._is_text(name, text.drop_nulls()):
+            return None
+        read = {mark: as_floats(text, mark) for mark in ".,"}
+        fits = {mark: values.is_not_null() | text.is_null() for mark, values in read.items()}
+        if (is_word := ~(fits["."] | fits[","])).any():
+            remedy = f"{option('missing', text.filter(is_word)[0])} if it marks a gap"
+            remedy += f", or {option('labels', name)} for text" * (name not in self.required)
+            self.fault(name, cells, is_word, "is not a number", remedy)
+            return None
+        lead, differ = read["."].count() - read[","].count(), (read["."] != read[","]).fill_null(False)
+        own = "." if lead > 0 else "," if lead < 0 else None
+        mark = self.options.decimal or own or mark or self._usual_mark(text, read, differ)
+        if mark and fits[mark].all():
+            return read[mark]
+        problem = f"is not a number with the decimal mark {mark!r}" if mark else "reads two ways"
+        remedy = f"{option('decimal', '.')} or {option('decimal', ',')} for the decimal mark"
+        self.fault(name, cells, ~fits[mark] if mark else differ, problem, remedy)
         return None
-    text = cells.set(cells.is_in(gaps).fill_null(False), None)
-    if text.str.contains(r"[^ -~]").any():
-        text = text.str.normalize("NFKC").str.replace(MINUS, "-", literal=True)
-    infinite = text.str.contains(_INFINITY)
-    fits = {mark: text.str.contains(pattern) | infinite for mark, pattern in NUMBER_WITH.items()}
-    is_word = ~(fits["."] | fits[","])
-    words, numbers = text.filter(is_word), text.filter(~is_word)
-    if not column.required:
-        if numbers.str.contains(ID_SPELLING).any() and numbers.str.contains(r"^[0-9]+$").all():
-            return None
-        few_words = len(numbers) >= len(words) or numbers.n_unique() > 3 * words.n_unique()
-        if len(words) and (not few_words or named_as_id(cells.name)):
-            _point_out_units(glance)
-            return None
-    if len(words):
-        raise column.refusal(is_word, f"is not a number; {_advice(column, is_word, words[0])}")
-    return _Reading(column, text, fits)
 
+    def _is_text(self, name: str, given: pl.Series) -> bool:
+        """Words leave it a column of numbers if they are few, much repeated, or hold a number each."""
+        sample = given.gather_every(len(given) // (10 * _SAMPLE) + 1)
+        is_word = as_floats(sample, ".").is_null() & as_floats(sample, ",").is_null()
+        words, numbers = sample.filter(is_word), sample.filter(~is_word)
+        if name in self.stored:
+            numbers.append(self.stored[name].drop_nulls().cast(pl.String))
+        has_units = words.str.contains(_WITH_UNIT).all()
+        if has_units and not len(numbers):
+            message = f"column {name!r} stays text because its numbers carry a unit, as in {words[0]!r}"
+            warnings.warn(message, DataWarning, stacklevel=2)
+        is_few = has_units or len(numbers) >= len(words) or numbers.n_unique() > 3 * words.n_unique()
+        return (
+            not (len(numbers) and is_few) or bool(len(words) and named_as_id(name)) or spelled_as_ids(given)
+        )
 
-def _advice(column: Column, is_word: pl.Series, word: str) -> str:
-    as_gap = option("missing", word)
-    if is_word.sum() == 1 and is_word[0] and column.cells.name.isdigit():
-        return f"pass {option('header', True)} if the line names the columns, or {as_gap} if that marks a gap"
-    if is_word.sum() == 1 and is_word[0]:
-        return f"delete the line if it holds units, or pass {as_gap} if that marks a gap"
-    if column.required:
-        return f"correct it, or pass {as_gap} if it marks a gap"
-    return f"correct it, pass {as_gap} if it marks a gap, or {option('labels', column.cells.name)} for text"
-
-
-def _point_out_units(cells: pl.Series) -> None:
-    if len(cells) and cells.str.contains(_WITH_UNIT).all():
-        message = f"column {cells.name!r} stays text because its numbers carry a unit, as in {cells[0]!r}"
-        warnings.warn(message, DataWarning, stacklevel=2)
-
-
-def _mark(reading: _Reading, in_file: str | None, usual_mark: str | None) -> str:
-    """1,234 and 1.234 read both ways: go by the column's other cells, then the file's, then its separator."""
-    points, commas = reading.only_with("."), reading.only_with(",")
-    if points or commas:
-        return "." if points >= commas else ","
-    has_point, has_comma = (reading.text.str.contains(mark, literal=True) for mark in ".,")
-    if in_file or not (has_comma.any() or has_point.any()):
-        return in_file or "."
-    if not has_comma.any() and (usual_mark != "," or has_point.all()):
-        return "."
-    if usual_mark and not has_point.any():
-        return usual_mark
-    advice = f"pass {option('decimal', '.')} or {option('decimal', ',')}"
-    raise reading.column.refusal(has_comma | has_point, f"reads two ways; {advice}")
-
-
-def _floats(reading: _Reading, mark: str) -> pl.Series:
-    if not reading.fits[mark].all():
-        raise reading.column.refusal(~reading.fits[mark], f"is not a number with the decimal mark {mark!r}")
-    digits = reading.text.str.replace_all(rf"[^0-9A-Za-z+\-{mark}]", "")
-    return digits.str.replace(",", ".", literal=True).cast(pl.Float64)
+    def _usual_mark(self, text: pl.Series, read: ByName, differ: pl.Series) -> str | None:
+        """1.234 is a decimal, and so is 1,234 between semicolons. Beside 987 either may be a thousand."""
+        mark = "," if text.filter(differ).str.contains(",", literal=True).any() else "."
+        is_usual = self.separator == {".": ",", ",": ";"}[mark]
+        sizes, marked = np.abs(read[mark].to_numpy()), differ.to_numpy()
+        has_larger = (sizes[~marked] > sizes[marked].max(initial=0) * is_usual).any()
+        return mark if not marked.any() or (not has_larger and (is_usual or mark == ".")) else None

@@ -1,34 +1,41 @@
-"""Triples in a Parquet file or folder, read a piece at a time into 32-bit positions."""
+"""A Parquet file or folder: whole, or as triples that are read a piece at a time into 32-bit positions."""
 
+import json
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from polars.exceptions import PolarsError
 
 from steadyrank.core.errors import InputError
 from steadyrank.core.memory import require_memory
 from steadyrank.core.observations import Observations, infinite_cell
 from steadyrank.files.codes import point_out_codes
-from steadyrank.files.grid import ReadOptions
-from steadyrank.files.long import long_columns
-from steadyrank.files.reader import PARQUET_SUFFIXES
+from steadyrank.files.damage import damage_named
+from steadyrank.files.options import ReadOptions
 from steadyrank.files.source import Source
+from steadyrank.files.triples import long_columns
 from steadyrank.tables import Labels, Table
-from steadyrank.tables.table import Layout, blank_codes
+from steadyrank.tables.table import Layout, as_list, blank_codes
 
+PARQUET_SUFFIXES = (".parquet", ".pq")
 PIECE_LINES = 1 << 21
-_HEAD_LINES = 100_000
+_PARTITION = re.compile(r"([^/=]+)=([^/]*)")
+_HEAD_LINES, _HEAD_FILES = 100_000, 20
 Ids = tuple[pl.Series, pl.Series]
 """The distinct ids of the rows and of the columns, sorted."""
 
 
 class LineRange(NamedTuple):
     file: Path
+    partition: dict[str, pl.Series]
     start: int
     lines: int
 
@@ -93,25 +100,51 @@ class Triples:
         return Table(matrix, rows, cols, Layout(long=self.columns.names))
 
 
+def read_parquet(path: Path) -> tuple[pl.DataFrame, dict[str, str]]:
+    """The whole table, and its columns that are keys and no measurements, each with the reason."""
+    if not (files := _files(path)):
+        path.stat()
+        raise InputError("this directory holds no Parquet file")
+    with damage_named("not Parquet, or damaged", PolarsError):
+        scans = [_scan(file, partition) for file, partition in files.items()]
+        lines = sum(scan.select(pl.len()).collect().item() for scan in scans)
+        require_memory(8 * lines * len(scans[0].collect_schema()), f"reading {lines:,} lines", "read a part")
+        frame = pl.concat(scans, how="vertical_relaxed").collect()
+    file, partition = next(iter(files.items()))
+    return frame, dict.fromkeys(partition, "names the partitions") | dict.fromkeys(
+        _pandas_index(file), "the index"
+    )
+
+
 def open_triples(
-    path: str | os.PathLike[str], long: bool | None = None, missing: Any = (), columns: Any = (), **_: Any
+    path: str | os.PathLike[str],
+    long: bool | None = None,
+    missing: Any = (),
+    labels: Any = (),
+    columns: Any = (),
+    **_: Any,
 ) -> Triples | None:
     """Open a file or folder, with the options of `read`. None unless it holds Parquet triples."""
     files = _files(Path(path).absolute())
     if not files:
         return None
-    options = ReadOptions.of(long, missing, columns=columns)
-    try:
-        lengths = {file: _scan(file).select(pl.len()).collect().item() for file in files}
-        head = _scan(max(files, key=lengths.__getitem__)).head(_HEAD_LINES).collect()
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{Path(path).name}: not Parquet, or damaged ({error})") from None
-    names = long_columns(head, options)
+    options = ReadOptions(long, [str(code) for code in as_list(missing)], as_list(labels), as_list(columns))
+    with damage_named(f"{Path(path).name}: not Parquet, or damaged", PolarsError):
+        scans = {file: _scan(file, partition) for file, partition in files.items()}
+        lengths = {file: scan.select(pl.len()).collect().item() for file, scan in scans.items()}
+        # A partition's column varies only from file to file.
+        sampled = sorted(files, key=lengths.__getitem__, reverse=True)[
+            : _HEAD_FILES if any(files.values()) else 1
+        ]
+        head = pl.concat(
+            [scans[file].head(_HEAD_LINES // len(sampled)) for file in sampled], how="vertical_relaxed"
+        ).collect()
+    names = long_columns(head.to_dict(), options)
     if not names or len(set(names)) != 3 or head.is_empty():
         return None
-    single = all(_scan(file).collect_schema().get(names[2]) == pl.Float32 for file in files)
+    single = all(scan.collect_schema().get(names[2]) == pl.Float32 for scan in scans.values())
     pieces = [
-        LineRange(file, start, min(PIECE_LINES, length - start))
+        LineRange(file, files[file], start, min(PIECE_LINES, length - start))
         for file, length in lengths.items()
         for start in range(0, length, PIECE_LINES)
     ]
@@ -131,23 +164,43 @@ def _union(parts: Sequence[pl.Series]) -> pl.Series:
     return pl.concat(parts).unique().sort()
 
 
-def _files(path: Path) -> list[Path]:
+def _files(path: Path) -> dict[Path, dict[str, pl.Series]]:
+    """Each file, with the values that folders named key=value give all its lines."""
     if not path.is_dir():
-        return [path] if path.suffix.lower() in PARQUET_SUFFIXES and path.exists() else []
-    found = (file for file in path.rglob("*") if file.suffix.lower() in PARQUET_SUFFIXES and file.is_file())
+        return {path: {}} if path.suffix.lower() in PARQUET_SUFFIXES and path.exists() else {}
+    found = (
+        file for file in sorted(path.rglob("*")) if file.suffix.lower() in PARQUET_SUFFIXES and file.is_file()
+    )
     # Writers mark their bookkeeping and their unfinished parts with a leading dot or underscore.
-    return sorted(file for file in found if not any(part[0] in "._" for part in file.relative_to(path).parts))
+    files = [file for file in found if not any(part[0] in "._" for part in file.relative_to(path).parts)]
+    folders = [file.parent.relative_to(path).as_posix() for file in files]
+    pairs = [{unquote(key): unquote(value) for key, value in _PARTITION.findall(name)} for name in folders]
+    # Polars would take 007 for 7, and also read the folders above `path`.
+    keys = [
+        key.cast(pl.Int64) if key.str.contains(r"^(0|-?[1-9][0-9]{0,17})$").all() else key
+        for key in pl.DataFrame(pairs).select(pl.all().replace("__HIVE_DEFAULT_PARTITION__", None))
+    ]
+    return {file: {key.name: key[place : place + 1] for key in keys} for place, file in enumerate(files)}
 
 
-def _scan(file: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(file, glob=False, hive_partitioning=False)
+def _pandas_index(file: Path) -> list[str]:
+    """A range of row numbers is described there too, and has no column."""
+    with file.open("rb") as content:
+        described = json.loads(pl.read_parquet_metadata(content).get("pandas", "{}"))
+    return [name for name in described.get("index_columns", []) if isinstance(name, str)]
+
+
+def _scan(file: Path, partition: dict[str, pl.Series]) -> pl.LazyFrame:
+    """The keys come first, as pandas shows them."""
+    scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+    scan = scan.with_columns(pl.lit(key[0], key.dtype).alias(name) for name, key in partition.items())
+    keys = pl.selectors.by_name(*partition, *_pandas_index(file), require_all=False)
+    return scan.select(keys, ~keys)
 
 
 def _read(piece: LineRange, names: list[str]) -> list[pl.Series]:
-    try:
-        frame = _scan(piece.file).select(names).slice(piece.start, piece.lines).collect()
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{piece.file.name}: {str(error).splitlines()[0]}") from None
+    with damage_named(f"{piece.file.name}: cannot be read as the others", PolarsError):
+        frame = _scan(piece.file, piece.partition).select(names).slice(piece.start, piece.lines).collect()
     return [_plain(column) for column in frame]
 
 

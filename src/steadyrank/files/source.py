@@ -1,7 +1,7 @@
 """What a file held."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -18,13 +18,14 @@ class Source:
     """A Polars frame, an array or Observations, ready for `sr.fit(source.data, **source.arguments)`.
 
     `has_header` is false if the column names are made up. `first_index` is what the file calls the
-    first row and column of Observations.
+    first row and column of Observations. `notes` say which lines were skipped, and why.
     """
 
     data: pl.DataFrame | NDArray | Observations
     arguments: dict[str, Any]
     has_header: bool = False
     first_index: int = 0
+    notes: list[str] = field(default_factory=list)
 
     @property
     def long(self) -> bool:

@@ -1,36 +1,30 @@
-"""How gaps and numbers are spelled in a cell. The patterns suit both `re` and Polars."""
+"""How gaps and numbers are spelled in a cell."""
 
-import re
-import unicodedata
+import polars as pl
 
 GAPS = (
-    *("NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "<NA>", "null", "NULL", "Null", "None", r"\N"),
-    *("#N/A", "#NA", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!"),
+    *("NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "<NA>", "null", "NULL", "Null", "None", r"\N", "?", "."),
+    *("..", "#N/A", "#NA", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#SPILL!", "#CALC!"),
 )
-
-_WHOLE = r"[+-]?(?:[0-9]+|[1-9][0-9]{0,2}(?:[%s '’][0-9]{3})+)"  # noqa: RUF001
-_EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
-NUMBER_WITH = {
-    mark: rf"^(?:{_WHOLE % other}(?:[{mark}][0-9]*)?|[+-]?[{mark}][0-9]+){_EXPONENT}$"
-    for mark, other in (".,", ",.")
-}
-"""A whole cell that holds a number, by its decimal mark; the other mark may group thousands."""
-
-PLAIN_DECIMAL = r"^-?([0-9]+\.([0-9]{1,2}|[0-9]{4,})|0\.[0-9]+|[0-9](\.[0-9]+)?[eE][+-][0-9]+)$"
-"""A number whose point cannot be grouping thousands."""
-
-MINUS = "\N{MINUS SIGN}"
-_NUMBER = re.compile("|".join([*NUMBER_WITH.values(), r"^[+-]?[Ii]nf(?:inity)?$"]))
+TRUTHS = {spell(str(truth)): truth for truth in (True, False) for spell in (str, str.lower, str.upper)}
+UNCALCULATED = "#UNCALCULATED"  # stands for a formula that was saved without its value
+COMMENT = r"^(#([^0-9N]|N[^/AU]|$)|[!%]|/[/*]|```|[-=*_]{3})"  # but not #1 or #N/A
 
 FORMULA = r"^([\t\r]*(?:=.|[-+@][0-9.,]*[^0-9.,]))"
 """Text that a spreadsheet would run on opening a CSV file. A signed number is safe."""
 ESCAPED_FORMULA = f"^'{FORMULA[1:]}"
 
+_NUMBER = r"^[+-]?([0-9]*|[1-9][0-9]{0,2}([,\s'’][0-9]{3})+)(\.[0-9]*)?([eE][+-]?[0-9]+)?$"  # noqa: RUF001
+_TYPOGRAPHIC = dict(zip("−－＋．０１２３４５６７８９", "--+.0123456789", strict=True))  # noqa: RUF001
 
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.match(unicodedata.normalize("NFKC", cell).replace(MINUS, "-")))
 
-
-def is_blank(cell: str) -> bool:
-    """Bare separators count: they are left by saving a file twice with different ones."""
-    return not cell.strip().strip(",;")
+def as_floats(text: pl.Series, mark: str) -> pl.Series:
+    """The cells as numbers with this decimal mark, else null. The other mark may group thousands."""
+    if mark == ",":
+        text = text.str.replace_many([",", "."], [".", ","])
+    values = text.cast(pl.Float64, strict=False)
+    if values.null_count() == text.null_count():
+        return values
+    others = (values.is_null() & text.is_not_null()).arg_true()
+    digits = text.gather(others).str.replace_many(_TYPOGRAPHIC).str.extract(_NUMBER, 0)
+    return values.scatter(others, digits.str.replace_all(r"[^0-9eE.+-]", "").cast(pl.Float64, strict=False))

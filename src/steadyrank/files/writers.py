@@ -16,8 +16,14 @@ from steadyrank.core.errors import InputError
 from steadyrank.core.memory import require_memory
 from steadyrank.files.spelling import FORMULA
 
-_SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
-_SHEET_TIMES = {pl.Date: "yyyy-mm-dd", pl.Time: "hh:mm:ss", pl.Datetime: "yyyy-mm-dd hh:mm:ss"}
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_575, 16_384, 32_767
+_SHEET_TIMES = {
+    pl.Date: "yyyy-mm-dd",
+    pl.Time: "hh:mm:ss",
+    pl.Datetime: "yyyy-mm-dd hh:mm:ss",
+    pl.Duration: "[h]:mm:ss",
+}
+_TEXT = cs.string(include_categorical=True) | cs.enum()
 _BYTES_A_CELL = 300
 _DATETIME = "%Y-%m-%d %H:%M:%S%.f"
 
@@ -55,19 +61,24 @@ def write_array(array: NDArray, path: str | os.PathLike[str]) -> None:
 def require_writable(table: pl.DataFrame | NDArray, suffix: str) -> None:
     """Refuse a table that a file with this suffix cannot hold."""
     if suffix != ".parquet" and isinstance(table, pl.DataFrame):
-        for column in table.select(cs.nested() | cs.binary() | cs.duration()):
+        for column in table.select(cs.nested() | cs.binary()):
             raise InputError(
                 f"{suffix} cannot hold column {column.name!r} of {column.dtype}; write Parquet instead"
             )
     height, width = table.shape
     if suffix == ".xlsx":
+        for column in table.select(_TEXT.cast(pl.String)) if isinstance(table, pl.DataFrame) else ():
+            if (column.str.len_chars() > _CELL_CHARACTERS).any():
+                raise InputError(
+                    f"column {column.name!r} has text too long for a sheet; write CSV or Parquet"
+                )
         if height > _SHEET_ROWS or width > _SHEET_COLUMNS:
             raise InputError(f"{height:,} x {width:,} cells do not fit on a sheet; write CSV or Parquet")
         require_memory(_BYTES_A_CELL * height * width, "a workbook of this size", "write CSV or Parquet")
 
 
 def write_csv(frame: pl.DataFrame, target: Path | IO[bytes], header: bool = True) -> None:
-    frame = frame.cast({cs.categorical() | cs.enum(): pl.String})
+    frame = frame.with_columns(_TEXT.cast(pl.String), cs.duration().dt.to_string("iso"))
     frame = frame.with_columns(cs.string().str.replace(FORMULA, "'$1"))
     frame.columns = [re.sub(FORMULA, r"'\1", name) for name in frame.columns]
     zoned = frame.select(cs.datetime(time_zone="*")).width

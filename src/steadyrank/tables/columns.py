@@ -1,6 +1,7 @@
 """Which columns of a frame are measurements, and which are labels."""
 
 import re
+from datetime import date, time, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -11,15 +12,13 @@ from numpy.typing import NDArray
 
 from steadyrank.core.errors import InputError, InputTypeError, option
 from steadyrank.tables.frame import Frame
-from steadyrank.tables.ids import ID_SPELLING, named_as_counter, named_as_id
+from steadyrank.tables.ids import named_as_counter, named_as_id, named_as_time, spelled_as_ids
 
-_TIME_NAME = re.compile(
-    r"(?i)(^|[\W_])(date|datetime|timestamp)$|^(year|yr|month|week|day|hour|minute|epoch)$"
-)
 _YEAR_NAME = re.compile(r"(?i)[\W_]year$")
 _CLOCK_NAME = re.compile(r"(?i)^(t|ts|time|seconds?|timestamp|date|year)($|[\W_])")
 _SAMPLE = 1000
 _ENOUGH_ROWS = 20
+_FAULTS_SHOWN = 30
 
 
 def left_out_columns(frame: Frame) -> dict[int, str]:
@@ -40,26 +39,39 @@ def left_out_columns(frame: Frame) -> dict[int, str]:
 
 def require_numbers(frame: Frame, position: int) -> None:
     if (reason := _not_numbers(frame, position)) not in (None, "no values"):
-        refuse_stray_words(frame, position)
+        refuse_stray_words(frame, [position])
         raise InputTypeError(f"column {frame.names[position]!r} must hold numbers, not {reason}")
 
 
-def refuse_stray_words(frame: Frame, position: int) -> None:
+def refuse_stray_words(frame: Frame, positions: list[int]) -> None:
     """A column of numbers that a few words have turned into text is a mistake, not a label."""
+    faults = {
+        frame.names[position]: fault for position in positions if (fault := _stray_word(frame, position))
+    }
+    if faults:
+        shown = "; ".join(
+            f"column {name!r} holds numbers{faults[name]}" for name in list(faults)[:_FAULTS_SHOWN]
+        )
+        more = f"; so do {len(faults) - _FAULTS_SHOWN:,} more" * (len(faults) > _FAULTS_SHOWN)
+        raise InputError(f"{shown}{more}; make such columns numeric, or name them with {option('labels')}")
+
+
+def _stray_word(frame: Frame, position: int) -> str | None:
     if frame.dtypes[position] not in (nw.String, nw.Object) or named_as_id(frame.names[position]):
-        return
+        return None
     column = frame.column(position)
     present = np.flatnonzero(~column.is_null().to_numpy())
     sample = column[present[:: len(present) // _SAMPLE + 1]].to_list()
     if not sample or np.mean([_reads_as_number(value) for value in sample]) < 0.75:
-        return
-    name = frame.names[position]
-    start, advice = f"column {name!r} holds numbers", f"make it numeric, or pass {option('labels', name)}"
+        return None
+    if spelled_as_ids(column[present].cast(nw.String)):
+        return None
     for row, value in zip(present, column[present].to_list(), strict=True):
         if not _reads_as_number(value):
-            raise InputError(f"{start}, but {value!r} in row {row}; {advice}")
-    if not all(float(value).is_integer() for value in sample):  # whole ones may well be codes
-        raise InputError(f"{start} as text; {advice}")
+            return f", but {value!r} in row {row}"
+    return (
+        None if all(float(value).is_integer() for value in sample) else " as text"
+    )  # whole ones may be codes
 
 
 def looks_long(frame: Frame, modelled: list[int]) -> bool:
@@ -92,25 +104,35 @@ def _not_numbers(frame: Frame, position: int) -> str | None:
     present = frame.column(position).drop_nulls()
     if not len(present):
         return "no values"
-    if dtype == nw.Object and all(isinstance(value, Real | Decimal) for value in present.to_list()):
+    if dtype == nw.Object and all(
+        isinstance(value, Real | Decimal | np.bool_) for value in present.to_list()
+    ):
         return None
-    return "text" if dtype in (nw.String, nw.Categorical, nw.Enum) else "other values"
+    if isinstance(first := present[:1].to_list()[0], date | time | timedelta):
+        return "dates or times"
+    return "text" if isinstance(first, str) else "categories" if dtype == nw.Categorical else "other values"
 
 
 def _named_as_label(frame: Frame, position: int) -> str | None:
     """A name alone is not enough: `NO` may be a gas, and `T` a temperature."""
     name = str(frame.names[position]).strip()
-    as_id, as_time = named_as_id(name) or named_as_counter(name), _TIME_NAME.search(name)
+    as_id, as_counter, as_time = named_as_id(name), named_as_counter(name), named_as_time(name)
     as_year, as_clock = _YEAR_NAME.search(name), _CLOCK_NAME.search(name)
-    if not (as_id or as_time or as_year or as_clock):
+    if not (as_id or as_counter or as_time or as_year or as_clock):
         return None
     values = _present(frame, position)
     whole = len(values) > 0 and (values == np.floor(values)).all()
-    if as_id and whole and (named_as_id(name) or len(np.unique(values)) == len(frame.body)):
+    if whole and (as_id or (as_counter and _numbers_rows(name, values, len(frame.body)))):
         return "an id"
     if whole and (as_time or (as_year and values.min() >= 1500 and values.max() <= 2200)):
         return "a time"
-    return "a time" if as_clock and len(values) >= 5 and _ascends(values) else None
+    return "a time" if (as_clock or as_time) and len(values) >= 5 and _ascends(values) else None
+
+
+def _numbers_rows(name: str, values: NDArray, height: int) -> bool:
+    """Row numbers differ. Under a name that a measurement may have, they also ascend or leave none out."""
+    is_plain = not re.fullmatch(r"(?i)no|.*[a-z][\W_]index", name)
+    return len(np.unique(values)) == height and (is_plain or _ascends(values) or np.ptp(values) < height)
 
 
 def _counts_rows(frame: Frame, position: int) -> bool:
@@ -130,7 +152,7 @@ def _present(frame: Frame, position: int) -> NDArray:
 
 
 def _reads_as_number(value: Any) -> bool:
-    if isinstance(value, str) and (re.match(ID_SPELLING, value) or "_" in value):  # float reads "309_1"
+    if isinstance(value, str) and "_" in value:  # float would read the id 309_1
         return False
     try:
         float(value)

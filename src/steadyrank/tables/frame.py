@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.core.errors import InputError
+from steadyrank.core.memory import require_memory
 from steadyrank.tables.labels import Labels, encode
 
 
@@ -28,7 +29,9 @@ class Frame:
     def of(cls, data: Any) -> "Frame":
         if nw.dependencies.is_pandas_dataframe(data):
             body = data.set_axis(_keys(range(data.shape[1])), axis=1).reset_index(drop=True)
-            return cls(nw.from_native(body), list(data.columns), (data.index, data.columns))
+            return cls(
+                nw.from_native(_without_sparse_columns(body)), list(data.columns), (data.index, data.columns)
+            )
         if nw.dependencies.is_pyarrow_table(data):
             return cls(nw.from_native(data.rename_columns(_keys(range(data.num_columns)))), data.column_names)
         body = nw.from_native(data)
@@ -139,6 +142,17 @@ def new_frame(backend: Any, columns: dict[str, Any]) -> Any:
     # Not `from_dict`, which drops a pandas column's time zone.
     parts = [series(name, values).alias(name).to_frame() for name, values in columns.items()]
     return nw.concat(parts, how="horizontal").to_native()
+
+
+def _without_sparse_columns(frame: Any) -> Any:
+    """A wide frame is a dense table, and Narwhals does not know pandas' sparse type."""
+    sparse = [key for key, dtype in frame.dtypes.items() if hasattr(dtype, "fill_value")]
+    if not sparse:
+        return frame
+    require_memory(
+        16 * len(frame) * len(sparse), "a table of these sparse columns", "pass frame.sparse.to_coo()"
+    )
+    return frame.assign(**{key: frame[key].sparse.to_dense() for key in sparse})
 
 
 def _keys(positions: Sequence[int]) -> list[str]:

@@ -19,21 +19,26 @@ from steadyrank.tables.columns import (
 )
 from steadyrank.tables.frame import Frame
 from steadyrank.tables.labels import Labels
-from steadyrank.tables.table import Layout, Table
+from steadyrank.tables.long import triple_columns
+from steadyrank.tables.table import Layout, Table, blank_codes
 
 
 def read_wide(
-    frame: Frame, labels: list[Any], columns: list[int] | None, index: Any, check_long: bool
+    frame: Frame,
+    labels: dict[Any, str | None],
+    columns: list[int] | None,
+    index: Any,
+    check_long: bool,
+    missing: list[Any],
 ) -> Table:
-    told = {frame.position(name, "labels"): "listed in labels" for name in labels}
+    told = {frame.position(name, "labels"): reason or "listed in labels" for name, reason in labels.items()}
     index_at = None if index is None else frame.position(index, "index")
     if index_at is not None:
         told[index_at] = "the index"
     if columns is None:
         reasons = left_out_columns(frame) | told
         modelled = [position for position in frame.dtypes if position not in reasons]
-        for position in sorted(reasons.keys() - told.keys()):
-            refuse_stray_words(frame, position)
+        refuse_stray_words(frame, sorted(reasons.keys() - told.keys()))
     else:
         modelled = list(dict.fromkeys(columns))
         for position in modelled:
@@ -53,6 +58,7 @@ def read_wide(
     rows = _row_labels(frame, index_at, sorted(reasons))
     cols = Labels.of([frame.names[position] for position in modelled])
     matrix = frame.numbers(modelled)
+    blank_codes(matrix, missing)
     if (infinite := np.isinf(matrix)).any():
         row, col = np.unravel_index(infinite.argmax(), matrix.shape)
         raise infinite_cell(repr(rows.name(row)), repr(cols.name(col)))
@@ -60,8 +66,8 @@ def read_wide(
     return Table(matrix, rows, cols, Layout(frame.backend, modelled, left_out, index=index), kept)
 
 
-def read_long(frame: Frame, long: Sequence[Any] | bool) -> Table:
-    names = frame.names[:3] if isinstance(long, bool) else [] if isinstance(long, str) else list(long)
+def read_long(frame: Frame, long: Sequence[Any] | bool, missing: list[Any]) -> Table:
+    names = _first_three(frame) if isinstance(long, bool) else [] if isinstance(long, str) else list(long)
     if len(names) != 3 or len(set(names)) != 3:
         raise InputError(f"long needs three columns, for row, column and value; it got {names or long!r}")
     positions = [frame.position(name, "long") for name in names]
@@ -73,6 +79,7 @@ def read_long(frame: Frame, long: Sequence[Any] | bool) -> Table:
             raise InputError(f"column {name!r} has no id in row {gaps.arg_true()[0]}")
     (rows, row_codes), (cols, col_codes) = map(frame.encoded, positions[:2])
     values = frame.numbers(positions[2:])[:, 0]
+    blank_codes(values, missing)
     if np.isinf(values).any():
         line = np.isinf(values).argmax()
         raise infinite_cell(repr(rows.name(row_codes[line])), repr(cols.name(col_codes[line])))
@@ -82,6 +89,14 @@ def read_long(frame: Frame, long: Sequence[Any] | bool) -> Table:
     )
     matrix = Observations(row_codes, col_codes, values, (len(rows), len(cols)))
     return Table(matrix, rows, cols, layout, frame.without_doubles(positions[2:]))
+
+
+def _first_three(frame: Frame) -> list[Any]:
+    """Unless the names show that the value comes later, as `rating` after `date`."""
+    if len(frame.names) <= 3:
+        return frame.names
+    named = triple_columns(frame.names, lambda name: identifies_rows(frame, frame.positions[name]))
+    return named if len(named) == 3 and named[2] not in frame.names[:3] else frame.names[:3]
 
 
 def _row_labels(frame: Frame, index_at: int | None, left_out: list[int]) -> Labels:

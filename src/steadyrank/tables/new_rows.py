@@ -11,7 +11,7 @@ from steadyrank.core.errors import DataWarning, InputError
 from steadyrank.core.matrices import Absent, Matrix, as_matrix
 from steadyrank.core.observations import Observations, as_real
 from steadyrank.tables.labels import UNSEEN, Labels
-from steadyrank.tables.table import Table, blank_codes, is_frame, own_copy
+from steadyrank.tables.table import Table, blank_codes, is_frame, own_copy, without_infinite_codes
 
 
 def read_new_rows(data: Any, like: Table, long: Any, missing: list[float], absent: Absent) -> Table:
@@ -19,13 +19,13 @@ def read_new_rows(data: Any, like: Table, long: Any, missing: list[float], absen
     if like.cols.names is not None and hasattr(data, "iloc") and data.ndim == 1:  # a pandas row has names too
         data = data.to_frame().T.infer_objects()
     if is_frame(data):
-        table = _from_frame(data, like, like.layout.long if long is None else long)
+        table = _from_frame(data, like, like.layout.long if long is None else long, missing)
     else:
-        matrix = _unlabelled(data, absent)
+        matrix = _unlabelled(without_infinite_codes(data, missing), absent)
         table = Table(own_copy(matrix), Labels(matrix.shape[0]), like.cols)
+        blank_codes(table.values, missing)
     if table.matrix.shape[1] != len(like.cols):
         raise InputError(f"new_rows has {table.matrix.shape[1]} columns, and the model {len(like.cols)}")
-    blank_codes(table.values, missing)
     return table
 
 
@@ -40,7 +40,7 @@ def _unlabelled(data: Any, absent: Absent) -> Matrix:
     return array if array.ndim == 2 and array.size and np.isnan(array).all() else as_matrix(array)
 
 
-def _from_frame(data: Any, like: Table, long: Any) -> Table:
+def _from_frame(data: Any, like: Table, long: Any, missing: list[float]) -> Table:
     from steadyrank.tables.frame import Frame
     from steadyrank.tables.from_frame import read_long, read_wide
 
@@ -48,16 +48,16 @@ def _from_frame(data: Any, like: Table, long: Any) -> Table:
     if not len(frame.body):
         raise InputError("new_rows has no rows")
     if long:
-        return _on_known_columns(read_long(frame, long), frame, like.cols)
+        return _on_known_columns(read_long(frame, long, missing), frame, like.cols)
     if like.cols.names is None:
-        return read_wide(frame, [], None, None, check_long=False)
+        return read_wide(frame, {}, None, None, check_long=False, missing=missing)
     names = like.cols.values.tolist()
     if absent := [name for name in names if name not in frame.positions]:
         raise InputError(f"new_rows lacks {len(absent)} modelled column(s), such as {absent[0]!r}")
     index = like.layout.index if like.layout.index in frame.positions else None
     same = like.frame is not None and not like.layout.long and frame.names == like.frame.names
     chosen = like.layout.positions if same else [frame.position(name, "new_rows") for name in names]
-    return read_wide(frame, [], chosen, index, check_long=False)
+    return read_wide(frame, {}, chosen, index, check_long=False, missing=missing)
 
 
 def _on_known_columns(table: Table, frame: Any, known: Labels) -> Table:

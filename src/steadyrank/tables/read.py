@@ -1,14 +1,17 @@
 """Any accepted `data` as a labelled matrix."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from steadyrank.core.errors import DataWarning, InputError, InputTypeError, option
 from steadyrank.core.matrices import Absent, Matrix, as_matrix
+from steadyrank.core.memory import require_memory
 from steadyrank.tables.labels import Labels
-from steadyrank.tables.table import Table, as_list, blank_codes, is_frame, own_copy
+from steadyrank.tables.table import Table, as_list, blank_codes, is_frame, own_copy, without_infinite_codes
+
+_BYTES_A_LINE = 128
 
 
 def read_table(
@@ -21,22 +24,32 @@ def read_table(
     missing: Any = (),
     absent: Absent = "missing",
 ) -> Table:
-    """Check and label `data`; the arguments are those of `fit`. Later changes to `data` do not reach it."""
+    """Check and label `data`; the arguments are those of `fit`. Later changes to `data` do not reach it.
+
+    `labels` may map each name to the reason that the summary gives.
+    """
+    codes = as_list(missing)
     if is_frame(data):
-        table = _read_frame(data, long, as_list(labels), None if columns is None else as_list(columns), index)
-    elif long or as_list(labels) or columns is not None or index is not None:
+        reasons = dict(labels) if isinstance(labels, Mapping) else dict.fromkeys(as_list(labels))
+        table = _read_frame(data, long, reasons, None if columns is None else as_list(columns), index, codes)
+        if absent == "zero" and table.layout.long:
+            raise InputError(
+                f"{option('absent', 'zero')} applies to sparse matrices and Observations; pivot a long frame"
+            )
+        return replace(table, matrix=as_matrix(table.matrix, absent))
+    if long or as_list(labels) or columns is not None or index is not None:
         raise InputTypeError("long, labels, columns and index apply to frames; for triples pass Observations")
-    else:
-        matrix = own_copy(as_matrix(data, absent))
-        table = Table(matrix, Labels(matrix.shape[0]), Labels(matrix.shape[1]))
-    blank_codes(table.values, as_list(missing))
-    if table.frame is None:
-        return replace(table, matrix=as_matrix(table.matrix)) if as_list(missing) else table
-    if absent == "zero" and table.layout.long:
-        raise InputError(
-            f"{option('absent', 'zero')} applies to sparse matrices and Observations; pivot a long frame"
-        )
-    return replace(table, matrix=as_matrix(table.matrix, absent))
+    matrix = own_copy(as_matrix(without_infinite_codes(data, codes), absent))
+    require_room_for_factors(matrix.shape)
+    table = Table(matrix, Labels(matrix.shape[0]), Labels(matrix.shape[1]))
+    blank_codes(table.values, codes)
+    return replace(table, matrix=as_matrix(table.matrix)) if codes else table
+
+
+def require_room_for_factors(shape: tuple[int, ...]) -> None:
+    """A sparse matrix can declare any shape, and every row and column gets factors, observed or not."""
+    what = f"a model of {shape[0]:,} rows x {shape[1]:,} columns"
+    require_memory(_BYTES_A_LINE * sum(shape), what, "number the rows and columns that are observed from 0")
 
 
 def numeric_matrix(data: Any, absent: Absent = "missing") -> Matrix:
@@ -50,7 +63,14 @@ def numeric_matrix(data: Any, absent: Absent = "missing") -> Matrix:
     return table.matrix
 
 
-def _read_frame(data: Any, long: Any, labels: list[Any], columns: list[Any] | None, index: Any) -> Table:
+def _read_frame(
+    data: Any,
+    long: Any,
+    labels: dict[Any, str | None],
+    columns: list[Any] | None,
+    index: Any,
+    missing: list[Any],
+) -> Table:
     from steadyrank.tables.frame import Frame
     from steadyrank.tables.from_frame import read_long, read_wide
 
@@ -59,9 +79,9 @@ def _read_frame(data: Any, long: Any, labels: list[Any], columns: list[Any] | No
         raise InputError("data has no observed value")
     if not long:
         chosen = None if columns is None else [frame.position(name, "columns") for name in columns]
-        return read_wide(frame, labels, chosen, index, check_long=long is None)
+        return read_wide(frame, labels, chosen, index, check_long=long is None, missing=missing)
     if columns is not None or index is not None:
         raise InputTypeError(
             f"{option('columns')} and {option('index')} apply to wide tables, and this one is long"
         )
-    return read_long(frame, long)
+    return read_long(frame, long, missing)

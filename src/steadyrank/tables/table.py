@@ -117,6 +117,12 @@ def blank_codes(values: NDArray[np.floating], codes: list[Any]) -> None:
             values[(values == code) | (values == np.float32(code))] = np.nan
 
 
+def without_infinite_codes(data: Any, codes: list[Any]) -> Any:
+    """Infinity is refused as an array is checked, so where it marks a gap it has to go before."""
+    infinite = [code for code in codes if code in (np.inf, -np.inf)]
+    return np.where(np.isin(data, infinite), np.nan, data) if infinite and type(data) is np.ndarray else data
+
+
 def own_copy(matrix: Matrix) -> Matrix:
     if isinstance(matrix, Observations):
         return Observations(matrix.rows.copy(), matrix.cols.copy(), matrix.values.copy(), matrix.shape)
