@@ -13,8 +13,8 @@ def search(folder, seed):
     for name in ("100k", "1m"):
         train, test = movielens(folder, name, seed)
         seconds, model = timed(lambda: sr.fit(train, method="convex"))
-        estimate, loss, weights = model.estimate, sr.Huber(model.search.kappa), count_weights(train)
-        offsets = estimate.col_offsets[train.cols] + estimate.col_units[0] * estimate.row_offsets[train.rows]
+        estimate, loss, weights = model.posterior, sr.Huber(model.search.kappa), count_weights(train)
+        offsets = estimate.levels[train.cols] + estimate.col_units[0] * estimate.row_offsets[train.rows]
         residuals = sr.Observations(train.rows, train.cols, train.values - offsets, train.shape)
         once, _ = timed(lambda: sr.solve(residuals, loss, model.search.penalty, norm_weights=weights))
         error = np.sqrt(np.mean((model.predict(test.rows, test.cols) - test.values) ** 2))

@@ -49,10 +49,13 @@ DAMAGES = {
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
-@pytest.mark.parametrize("name", ["table-midway", "pcp-last"])
+@pytest.mark.parametrize("name", ["table-fresh", "pcp-last"])
 def test_damage_to_any_array_is_named(tmp_path, name, damage):
-    whole, path = dict(np.load(FOLDER / f"{name}.checkpoint")), tmp_path / "run.npz"
-    harmless = {"missing": {"layout"}, "longer": {"hint_weights"}}.get(damage, set())  # optional, and empty
+    path = tmp_path / "run.npz"
+    if name == "table-fresh":
+        CALLS["table"](checkpoint=path)
+    whole = dict(np.load(path if path.exists() else FOLDER / f"{name}.checkpoint"))
+    harmless = {"layout"} if damage == "missing" else set()  # a cluster's checkpoint has none
     for key in sorted(whole.keys() - harmless):
         arrays = whole | {key: DAMAGES[damage](whole[key])}
         np.savez(path, **{key: array for key, array in arrays.items() if array is not None})

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 from steadyrank import Observations
-from steadyrank.factor import choose_kind, fit_bayes, fitting
-from steadyrank.factor.estimate import rows as row_module
+from steadyrank.factor.fitting import fit_factors
+from steadyrank.factor.kind import choose_kind
+from steadyrank.factor.posterior import folding
+from steadyrank.factor.posterior.folding import fold_in, judge
+from steadyrank.factor.settings import SETTINGS
 
 KINDS = ["table", "ratings"]
 
@@ -18,7 +21,7 @@ def observed(matrix):
 
 def fit(data, kind="table", **options):
     data = data if isinstance(data, Observations) else observed(data)
-    return fit_bayes(data, kind, report=lambda step: None, **options)
+    return fit_factors(data, kind, report=lambda step: None, **options).posterior
 
 
 def planted(height=300, width=30, rank=3, noise=0.3, seed=0):
@@ -31,8 +34,8 @@ def error(matrix, truth):
     return np.linalg.norm(matrix - truth) / np.linalg.norm(truth)
 
 
-def covered(estimate, data, hidden, level=0.9):
-    low, high = estimate.interval(*np.nonzero(hidden), level)
+def covered(posterior, data, hidden, level=0.9):
+    low, high = posterior.interval(*np.nonzero(hidden), level)
     return np.mean((low <= data[hidden]) & (data[hidden] <= high))
 
 
@@ -41,17 +44,19 @@ def covered(estimate, data, hidden, level=0.9):
 def test_clean_data_loses_nothing_to_an_svd_that_knows_the_rank(kind, shape, rank):
     _, truth, data = planted(*shape, rank)
     left, values, right = np.linalg.svd(data, full_matrices=False)
-    estimate = fit(data, kind)
-    assert estimate.rank == rank
-    assert error(estimate.dense(), truth) < 1.15 * error(left[:, :rank] * values[:rank] @ right[:rank], truth)
-    assert np.median(estimate.col_units * np.sqrt(estimate.col_noise)) == pytest.approx(0.3, rel=0.1)
-    assert estimate.dof > 20
+    posterior = fit(data, kind)
+    assert posterior.rank == rank
+    assert error(posterior.dense(), truth) < 1.15 * error(
+        left[:, :rank] * values[:rank] @ right[:rank], truth
+    )
+    assert np.median(posterior.col_units * np.sqrt(posterior.likelihood.noise)) == pytest.approx(0.3, rel=0.1)
+    assert posterior.likelihood.dof > 20
 
 
 def test_pure_noise_has_no_factors():
-    estimate = fit(np.random.default_rng(0).standard_normal((400, 30)))
-    assert estimate.rank == 0
-    assert estimate.held_out_error == pytest.approx(estimate.baseline_error, rel=0.02)
+    posterior = fit(np.random.default_rng(0).standard_normal((400, 30)))
+    assert posterior.rank == 0
+    assert posterior.held_out.model == pytest.approx(posterior.held_out.baseline, rel=0.02)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -60,10 +65,10 @@ def test_low_rank_plus_sparse_is_recovered_exactly(kind, size):
     rng, truth, _ = planted()
     spikes = rng.random(truth.shape) < 0.08
     data = truth + spikes * rng.choice([-size, size], truth.shape)
-    estimate = fit(data, kind)
-    assert error(estimate.dense(), truth) < 1e-6
-    surprise = estimate.surprise(observed(data))
-    assert np.array_equal(np.abs(surprise.score) > estimate.threshold(1e-4), spikes.ravel())
+    posterior = fit(data, kind)
+    assert error(posterior.dense(), truth) < 1e-6
+    surprise = judge(posterior, observed(data))
+    assert np.array_equal(np.abs(surprise.scores) > posterior.likelihood.threshold(1e-4), spikes.ravel())
     np.testing.assert_allclose(surprise.expected, truth.ravel(), atol=1e-4)
 
 
@@ -71,30 +76,32 @@ def test_low_rank_plus_sparse_is_recovered_exactly(kind, size):
 @pytest.mark.parametrize("dof", [1, 3])
 def test_the_weight_of_the_tails_is_learned(kind, dof):
     rng, truth, _ = planted(400, 40)
-    estimate = fit(truth + 0.3 * rng.standard_t(dof, truth.shape), kind)
-    assert error(estimate.dense(), truth) < 0.11
-    assert dof / 1.5 < estimate.dof < dof * 1.5
+    posterior = fit(truth + 0.3 * rng.standard_t(dof, truth.shape), kind)
+    assert error(posterior.dense(), truth) < 0.11
+    assert dof / 1.5 < posterior.likelihood.dof < dof * 1.5
 
 
 @pytest.mark.parametrize("shape", [(500, 12), (25, 400)])
 def test_false_alarms_come_at_the_stated_rate_despite_leverage(shape):
     data = planted(*shape, rank=4)[2]
-    estimate, seen = fit(data), observed(data)
-    for _, scores in (estimate.surprise(seen), estimate.scored(seen, estimate.last_pass)):
-        assert np.mean(np.abs(scores) > estimate.threshold(0.05)) == pytest.approx(0.05, abs=0.015)
-        assert np.mean(np.abs(scores) > estimate.threshold(1e-3)) < 3e-3
+    posterior, seen = fit(data), observed(data)
+    for _, scores in (judge(posterior, seen), fold_in(posterior, seen, keep_pass=True).surprise):
+        assert np.mean(np.abs(scores) > posterior.likelihood.threshold(0.05)) == pytest.approx(
+            0.05, abs=0.015
+        )
+        assert np.mean(np.abs(scores) > posterior.likelihood.threshold(1e-3)) < 3e-3
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_intervals_and_the_held_out_error_describe_hidden_cells(kind):
     rng, _, data = planted(600, 40)
     hidden = rng.random(data.shape) < 0.3
-    estimate = fit(np.where(hidden, np.nan, data), kind)
+    posterior = fit(np.where(hidden, np.nan, data), kind)
     for level in (0.5, 0.9, 0.99):
-        assert covered(estimate, data, hidden, level) == pytest.approx(level, abs=0.03)
-    errors = (estimate.dense() - data) / (estimate.col_units if kind == "table" else 1)
-    assert estimate.held_out_error == pytest.approx(np.sqrt(np.mean(errors[hidden] ** 2)), rel=0.1)
-    assert estimate.baseline_error > 2 * estimate.held_out_error
+        assert covered(posterior, data, hidden, level) == pytest.approx(level, abs=0.03)
+    errors = (posterior.dense() - data) / (posterior.col_units if kind == "table" else 1)
+    assert posterior.held_out.model == pytest.approx(np.sqrt(np.mean(errors[hidden] ** 2)), rel=0.1)
+    assert posterior.held_out.baseline > 2 * posterior.held_out.model
 
 
 def test_intervals_widen_when_related_columns_are_missing_together():
@@ -119,9 +126,9 @@ def test_who_rated_what_informs_the_prediction():
     rng, truth, data = planted(600, 300, 2, noise=1.5)
     chance = np.exp(np.clip(truth, -3, 3))
     liked = rng.random(data.shape) < 0.05 * chance / chance.mean(axis=1, keepdims=True)
-    estimate = fit(np.where(liked, data, np.nan), "ratings")
-    blank = estimate.fold_in(observed(np.where(liked, 0.0, np.nan) + estimate.col_offsets))
-    assert np.corrcoef((blank.dense() - estimate.col_offsets).ravel(), truth.ravel())[0, 1] > 0.4
+    posterior = fit(np.where(liked, data, np.nan), "ratings")
+    blank = fold_in(posterior, observed(np.where(liked, 0.0, np.nan) + posterior.levels)).posterior
+    assert np.corrcoef((blank.dense() - posterior.levels).ravel(), truth.ravel())[0, 1] > 0.4
 
 
 def test_repeated_cells_each_count():
@@ -155,13 +162,13 @@ def test_tied_constant_and_empty_lines():
     data[:, 0], data[:, 1] = truth[:, 0] > 0, rng.random(400) < 0.04
     data[:, 2], data[:, 3], data[:, 4] = np.maximum(truth[:, 2] - 1, 0), 7, np.nan
     data[0], data[1, 3] = np.nan, 1e12
-    estimate, seen = fit(data), observed(data)
-    flagged = np.abs(estimate.surprise(seen).score) > estimate.threshold(1e-4)
+    posterior, seen = fit(data), observed(data)
+    flagged = np.abs(judge(posterior, seen).scores) > posterior.likelihood.threshold(1e-4)
     assert np.sum(flagged & (seen.cols < 3)) <= 2
     assert seen.rows[flagged & (seen.cols == 3)].tolist() == [1]
-    filled = estimate.dense()
+    filled = posterior.dense()
     assert np.all(filled[:, 3] == 7)
-    assert np.array_equal(filled[0], estimate.col_offsets)
+    assert np.array_equal(filled[0], posterior.levels)
     assert filled[:, 1].mean() == pytest.approx(np.nanmean(data[:, 1]), abs=0.015)
 
 
@@ -169,9 +176,9 @@ def test_tied_constant_and_empty_lines():
 @pytest.mark.parametrize("shape", [(1, 1), (1, 200), (200, 1), (2, 2), (3, 7)])
 def test_tiny_shapes_stay_near_their_data(kind, shape):
     data = 100 + np.random.default_rng(0).random(shape)
-    estimate = fit(data, kind)
-    low, high = estimate.interval(np.array([0, -1, 0, -1]), np.array([0, 0, -1, -1]), 0.9)
-    assert np.all(np.abs(estimate.dense() - 100.5) < 0.6)
+    posterior = fit(data, kind)
+    low, high = posterior.interval(np.array([0, -1, 0, -1]), np.array([0, 0, -1, -1]), 0.9)
+    assert np.all(np.abs(posterior.dense() - 100.5) < 0.6)
     assert np.all((low > 90) & (low < high) & (high < 110))
 
 
@@ -179,26 +186,28 @@ def test_tiny_shapes_stay_near_their_data(kind, shape):
 @pytest.mark.parametrize("rank", [1, 8, 30])
 def test_a_pinned_rank_is_kept(kind, rank):
     _, truth, data = planted()
-    estimate = fit(data, kind, rank=rank)
-    assert estimate.rank == rank
-    assert error(estimate.dense(), truth) < (0.8 if rank == 1 else 0.1)
+    posterior = fit(data, kind, rank=rank)
+    assert posterior.rank == rank
+    assert error(posterior.dense(), truth) < (0.8 if rank == 1 else 0.1)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_new_rows_are_fitted_alone_and_robustly(kind):
     rng, truth, data = planted(400)
-    estimate, new = fit(data[:300], kind), data[300:] + 1e6 * (rng.random((100, 30)) < 0.15)
-    together = estimate.fold_in(observed(new))
+    posterior, new = fit(data[:300], kind), data[300:] + 1e6 * (rng.random((100, 30)) < 0.15)
+    together = fold_in(posterior, observed(new)).posterior
     assert error(together.dense(), truth[300:]) < 0.09
-    np.testing.assert_allclose(estimate.fold_in(observed(new[7:8])).dense(), together.dense()[7:8], atol=1e-9)
+    np.testing.assert_allclose(
+        fold_in(posterior, observed(new[7:8])).posterior.dense(), together.dense()[7:8], atol=1e-9
+    )
 
 
 def test_a_tall_table_is_learned_from_a_sample_and_finished_in_runs(monkeypatch):
-    monkeypatch.setattr(fitting, "_ENOUGH", 10_000)
-    monkeypatch.setattr(fitting, "_ENOUGH_PER_COLUMN", 100)
+    monkeypatch.setattr(SETTINGS, "enough", 10_000)
+    monkeypatch.setattr(SETTINGS, "enough_per_column", 100)
     _, truth, data = planted(3000)
     whole = fit(data)
-    monkeypatch.setattr(row_module, "_RANGE", 7_001)
+    monkeypatch.setattr(folding, "_RUN", 7_001)
     in_runs = fit(data)
     assert error(in_runs.dense(), truth) < 0.07
     np.testing.assert_allclose(in_runs.dense(), whole.dense(), atol=1e-9)
@@ -215,4 +224,4 @@ def test_only_rows_in_groups_get_a_mixture(apart):
     ]
     data = factors @ rng.standard_normal((3, 8)) + rng.standard_normal((1500, 8))
     data[rng.random(data.shape) < 0.4] = np.nan
-    assert (len(fit(data).prior_weights) > 1) == (apart > 0)
+    assert (len(fit(data).prior.weights) > 1) == (apart > 0)

@@ -76,8 +76,8 @@ def test_the_gap_is_true_of_the_documented_formula():
     values = 7 * np.sin(rows) * np.cos(cols) + rng.standard_t(2, 150)
     model = fit(sr.Observations(rows, cols, values), loss=sr.Huber(1.5), penalty=0.05)
     assert (model.search.kappa, model.search.penalty) == (1.5, 0.05)
-    estimate = model.estimate
-    offsets = estimate.col_offsets + estimate.col_units * estimate.row_offsets[:, None]
+    estimate = model.posterior
+    offsets = estimate.levels + estimate.col_units * estimate.row_offsets[:, None]
     a, b = (np.diag((np.bincount(lines) / np.bincount(lines).mean()) ** 0.25) for lines in (rows, cols))
     matrix = cp.Variable((12, 9))
     misfit = cp.sum(cp.huber(values - offsets[rows, cols] - matrix[rows, cols], 1.5)) / 150

@@ -62,7 +62,7 @@ def test_components_are_those_of_the_truth(planted):
     truth, data = planted
     model = sr.fit(data, kind="table", rank=2)
     axes, coordinates = model.components(), model.transform()
-    scaled = (truth - truth.mean(axis=0)) / model.estimate.col_units
+    scaled = (truth - truth.mean(axis=0)) / model.posterior.col_units
     _, singular, directions = np.linalg.svd(scaled, full_matrices=False)
     np.testing.assert_allclose(axes.T @ axes, np.eye(2), atol=1e-9)
     assert subspace_angles(axes, directions[:2].T).max() < 0.03

@@ -37,8 +37,8 @@ def test_a_pickle_leaves_the_kernels_arrays_out():
     model = sr.fit(data)
     coordinates = model.transform(data[:3])
     loaded = pickle.loads(pickle.dumps(model))
-    assert "_packed" in vars(model.estimate)
-    assert "_packed" not in vars(loaded.estimate)
+    assert "_row_model" in vars(model.posterior)
+    assert "_row_model" not in vars(loaded.posterior)
     np.testing.assert_array_equal(loaded.transform(data[:3]), coordinates)
 
 

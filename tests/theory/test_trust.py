@@ -191,10 +191,12 @@ def test_the_verdict_is_in_the_summary_and_the_report(tmp_path):
     model = sr.fit(frame)
     summary = model.summary()
     assert (summary.trust, summary.verdict) == ("partly", trust(model).verdict)
-    assert "No warning signs, except" in str(summary)
+    assert "Sound, except" in str(summary)
     assert model.fold_in(frame[:3]).summary().verdict is None
     write_report(model, tmp_path / "report.html")
-    assert "Too few clean cells for rank 3: row &lt;i&gt;5." in (tmp_path / "report.html").read_text("utf-8")
+    assert "to fill them from their own values: row &lt;i&gt;5." in (tmp_path / "report.html").read_text(
+        "utf-8"
+    )
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])

@@ -37,7 +37,7 @@ class RowTransformer(TransformerMixin, BaseEstimator):
         """Without the model's caches: mapped read-only by joblib, they would compile the kernels anew."""
         state = dict(super().__getstate__())
         if model := state.get("model_"):
-            state["model_"] = replace(model, estimate=replace(model.estimate))
+            state["model_"] = replace(model, posterior=replace(model.posterior))
         return state
 
     def _read(self, X: Any, *, fitting: bool) -> Matrix:

@@ -1,7 +1,6 @@
 """The exact decompositions as models, which can place and score new rows."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,9 @@ from steadyrank.convex import pursuit
 from steadyrank.convex.solution import Solution
 from steadyrank.core.matrices import Matrix, as_observations
 from steadyrank.core.observations import Observations
-from steadyrank.factor.estimate import Estimate
+from steadyrank.factor.export import from_factors
+from steadyrank.factor.likelihoods import StudentNoise
+from steadyrank.factor.posterior import Posterior
 from steadyrank.model.blocks import observed_counts
 from steadyrank.model.components import Subspace
 from steadyrank.model.model import Model
@@ -40,12 +41,12 @@ def decompose(matrix: Matrix, formulation: str, **options: Any) -> tuple[Model, 
     if axis:
         clean = ordinary & (np.ravel(abs(solution.sparse()).sum(axis=1)) == 0)
         ordinary = clean if 2 * clean.sum() > ordinary.sum() else ordinary
-    estimate = _estimate(solution, medians, _sample(centred), ordinary)
+    posterior = _posterior(solution, medians, _sample(centred), ordinary)
     model = Model(
         table=table,
-        estimate=estimate,
+        posterior=posterior,
         scale=Scale.of(table, False, None),
-        subspace=Subspace.of(estimate, ordinary, col_counts > 0),
+        subspace=Subspace.of(posterior, ordinary, col_counts > 0),
         col_counts=col_counts,
         missing=[],
         absent="missing",
@@ -78,9 +79,8 @@ def _sample(matrix: Matrix) -> Observations:
     return Observations(rows, cols, matrix[rows, cols], (height, width))
 
 
-def _estimate(solution: Solution, medians: NDArray, sample: Observations, ordinary: NDArray) -> Estimate:
+def _posterior(solution: Solution, medians: NDArray, sample: Observations, ordinary: NDArray) -> Posterior:
     """The `ordinary` rows give the centre and the prior for new rows; the `sample`, the unit and noise."""
-    height, width = sample.shape
     factors = (solution.U * solution.s).astype(np.float64)
     centre = factors[ordinary].mean(axis=0)
     factors -= centre
@@ -90,21 +90,13 @@ def _estimate(solution: Solution, medians: NDArray, sample: Observations, ordina
     misses = np.abs(sample.values - solution.predict(sample.rows, sample.cols))
     spread = np.abs(sample.values[sample.values != 0])
     unit = float(np.median(spread)) if len(spread) else 1.0
-    estimate = Estimate(
-        kind="table",
-        row_factors=factors[ordinary] @ turn.T / unit,
-        col_factors=(turn @ solution.Vt).T,
-        row_offsets=np.zeros(np.count_nonzero(ordinary)),
-        col_offsets=medians + centre @ solution.Vt,
-        col_units=np.full(width, unit),
-        col_noise=np.full(width, max(1.4826 * np.median(misses) / unit, _LEAST_NOISE) ** 2),
-        dof=_DOF,
-    )
-    # The prior stays that of the ordinary rows.
-    return replace(
-        estimate,
-        row_factors=factors @ turn.T / unit,
-        row_offsets=np.zeros(height),
-        row_noise=np.empty(0),
-        row_counts=np.empty(0),
+    noise = np.full(sample.shape[1], max(1.4826 * np.median(misses) / unit, _LEAST_NOISE) ** 2)
+    return from_factors(
+        "table",
+        factors @ turn.T / unit,
+        (turn @ solution.Vt).T,
+        medians + centre @ solution.Vt,
+        np.full(len(noise), unit),
+        StudentNoise(noise=noise, floors=np.zeros(len(noise)), dof=_DOF),
+        ordinary=ordinary,
     )

@@ -21,7 +21,7 @@ from steadyrank.estimators.parameters import (
     Allowed,
     one_of,
 )
-from steadyrank.factor.estimate import Kind
+from steadyrank.factor.scaling import Kind
 from steadyrank.model.fit import fit
 from steadyrank.model.model import Model
 from steadyrank.model.review import FALSE_ALARM

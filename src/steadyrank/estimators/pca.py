@@ -159,12 +159,14 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, RowTransformer):
 
     def _of_estimate(self, model: Model, ordinary: NDArray) -> tuple[NDArray, NDArray, NDArray, float]:
         """The model's own axes are in column units, and these in the data's."""
-        fitted, units = model.estimate, model.estimate.col_units
-        loadings = fitted.col_factors * units[:, None]
-        scaled = replace(fitted, col_factors=loadings, col_noise=fitted.col_noise * units**2)
+        fitted, units = model.posterior, model.posterior.col_units
+        loadings, noise = fitted.loadings * units[:, None], fitted.likelihood.noise * units**2
+        scaled = replace(
+            fitted, col_factors=loadings, calibration=None, likelihood=replace(fitted.likelihood, noise=noise)
+        )
         self._subspace = found = Subspace.of(scaled, ordinary, model.known_cols)
         return (
-            fitted.col_offsets + loadings @ found.centre,
+            fitted.levels + loadings @ found.centre,
             found.axes.T,
             found.variances,
             found.total_variance,
@@ -183,8 +185,8 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, RowTransformer):
         model = self.model_
         if self.n_components_ <= model.rank:
             # Not `fold_in`, which also judges the new cells, and once the fitted ones.
-            estimate = model.estimate if new_rows is None else solve_new_rows(model, new_rows)[1]
-            found = self._subspace.coordinates(estimate.row_factors)[:, : self.n_components_]
+            posterior = model.posterior if new_rows is None else solve_new_rows(model, new_rows)[1]
+            found = self._subspace.coordinates(posterior.row_factors)[:, : self.n_components_]
         else:
             cleaned = completed(model if new_rows is None else model.fold_in(new_rows), FALSE_ALARM)
             found = (cleaned - self.mean_) @ self.components_.T

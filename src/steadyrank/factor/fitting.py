@@ -1,28 +1,37 @@
-"""From observations in the user's units to an estimate in the same units."""
+"""From observations in the user's units to a posterior in the same units."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.backends.cpu.sparse import SparseBlock
 from steadyrank.backends.cpu.threads import serial_blas
 from steadyrank.core.checkpoint import Checkpoint
 from steadyrank.core.devices import Device
 from steadyrank.core.memory import require_memory
 from steadyrank.core.observations import Observations
-from steadyrank.core.progress import Reporter
+from steadyrank.core.progress import Reporter, Step
 from steadyrank.core.team import current_team
-from steadyrank.factor.estimate import Estimate, Kind
-from steadyrank.factor.estimate.packing import LEAST_NOISE
-from steadyrank.factor.estimate.rows import standard_block
-from steadyrank.factor.saves import identity
-from steadyrank.factor.schedule import fit_block
-from steadyrank.factor.units import Units, measure
+from steadyrank.factor import saves, shapes
+from steadyrank.factor.copies import are_copies, find_originals, without_copies
+from steadyrank.factor.export import as_posterior, in_all_columns
+from steadyrank.factor.likelihoods import Likelihood, StudentNoise
+from steadyrank.factor.posterior.folding import LARGE, Fitted, fold_in, in_all_rows, without_empty_rows
+from steadyrank.factor.priors.columns import ColumnPrior, RatedColumnPrior
+from steadyrank.factor.priors.pattern import PatternPrior
+from steadyrank.factor.rows import Surprise, standard_block
+from steadyrank.factor.scaling import ColumnScales, Kind, measure
+from steadyrank.factor.schedule import Schedule
+from steadyrank.factor.selection import Holdout
+from steadyrank.factor.settings import SETTINGS
+from steadyrank.factor.sweep import NO_FACTORS, Approximation
 
-_ENOUGH, _ENOUGH_PER_COLUMN = 1_000_000, 5_000  # observations from which a table's columns are learned
+_FEWEST_FOR_PATTERN = 100  # rows and columns
 
 
-def fit_bayes(
+def fit_factors(
     observations: Observations,
     kind: Kind,
     *,
@@ -31,92 +40,120 @@ def fit_bayes(
     report: Reporter,
     device: Device = None,
     checkpoint: Checkpoint | None = None,
-) -> Estimate:
-    """Fit the model to observations without NaN. `rank` pins the number of factors."""
-    height, width = observations.shape
-    size = min(rank or 14, height, width) + 2
+    likelihood: Likelihood | None = None,
+) -> Fitted:
+    """Fit the model to observations without NaN. `rank` pins the number of factors.
+
+    A `likelihood` for all columns, in their units, takes the place of the one that would be learned.
+    """
+    (height, width), team = observations.shape, current_team()
+    size = min(rank or SETTINGS.first_rank, height, width) + 2
     require_memory(
         24 * size * height + 12 * size**2 * min(width, len(observations)) + 24 * size * width,
         f"a model of {height:,} x {width:,}",
         "number the rows and columns consecutively, or lower the rank",
     )
     if checkpoint:
-        checkpoint.claim(identity(observations, kind, rank, seed))
-    team, units = current_team(), measure(observations, kind)
-    counts = team.total(np.bincount(observations.cols, minlength=width))
-    used = (counts > 0) & (units.units > 0)
+        checkpoint.claim(saves.identity(observations, kind, rank, seed))
+    originals, repeats = find_originals(observations)
+    copied = are_copies(observations, originals, repeats)
+    seen, places = without_copies(observations, originals if copied else None)
+    del originals
+    scales, counts = measure(seen, kind), team.total(np.bincount(seen.cols, minlength=width))
+    used = (counts > 0) & (scales.units > 0)
     if not used.any():
-        return _restored(_no_columns(kind, height), used, units)
+        return fold_in(in_all_columns(None, kind, scales, used), observations, keep_pass=True)
 
-    share = max(_ENOUGH / counts.sum(), _ENOUGH_PER_COLUMN / counts[used].min()) if kind == "table" else 1
-    sample = observations
-    if share < 0.5:
-        chosen = np.random.default_rng(seed).random(height) < share
-        sample = sample.take(chosen[sample.rows])
-        sample = Observations(
-            (np.cumsum(chosen) - 1)[sample.rows], sample.cols, sample.values, (max(chosen.sum(), 1), width)
-        )
-    if not used.all():
-        sample = sample.take(used[sample.cols]) if counts[~used].any() else sample
-        cols = (np.cumsum(used, dtype=np.int32) - 1)[sample.cols]
-        sample = Observations(sample.rows, cols, sample.values, (sample.shape[0], used.sum()))
+    share = min(max(SETTINGS.enough / counts.sum(), SETTINGS.enough_per_column / counts[used].min()), 1)
+    if share < 0.5 and kind == "table":
+        seen = seen.take((np.random.default_rng(seed).random(height) < share)[seen.rows])
+    else:
+        share = 1
+    rows, seen = without_empty_rows(_in_columns(seen, used, counts))
+    own_scales = scales.mapped(lambda array: array[used])
     with serial_blas():
-        block = standard_block(sample, units.centres[used], units.units[used], team.largest(len(sample)))
-        estimate = fit_block(
-            block,
-            units.floors[used],
-            ratings=kind == "ratings",
-            rank=rank,
-            seed=seed,
-            report=report,
-            device=device,
-            checkpoint=checkpoint,
+        block = standard_block(seen, own_scales.centres, own_scales.units, team.largest(len(seen)))
+        rng, private = np.random.default_rng(seed).spawn(2)  # all blocks draw the same from the first
+        state = _first_state(
+            block, kind, own_scales, likelihood and likelihood.mapped(lambda array: array[used]), rng, device
         )
-    estimate = _restored(estimate, used, units)
-    # Each row of a table is then fitted as a new one would be, the rows outside the sample among them.
-    return estimate.fold_in(observations, device, keep_pass=True) if kind == "table" else estimate
+        empty_rows = (
+            np.count_nonzero(np.bincount(observations.rows, minlength=height) == 0) if kind == "table" else 0
+        )
+        schedule = Schedule(state, Holdout(state, int(share * empty_rows), private), rank, rng, report)
+        finished = saves.resume(schedule, checkpoint) if checkpoint and checkpoint.arrays else 0
+        for number, stage in enumerate(schedule.stages[finished:], finished + 1):
+            stage()
+            if checkpoint:
+                checkpoint.save(saves.snapshot(schedule, number))
+        findings: dict[str, Any] = _finish(schedule, private) | {"copies_count_once": copied}
+        state = schedule.state
+        if kind == "ratings":
+            found = Surprise.room(len(seen)) if len(seen) < LARGE else None
+            state.side.settle(state.row_model(), 2, found)
+        posterior = in_all_columns(replace(as_posterior(state), **findings), kind, scales, used)
+        report(Step("fit", 1.0, f"rank {state.rank}"))
+        if kind == "table":  # each row is fitted as a new one would be, those outside the sample among them
+            return fold_in(posterior, observations, device, keep_pass=True)
+    if found:
+        expected, scores = (state.side.in_given_order(each)[places] for each in found)
+        found = Surprise(posterior.in_data_units(expected, observations.cols), scores)
+    return Fitted(in_all_rows(posterior, rows, height), found)
 
 
-def _no_columns(kind: Kind, height: int) -> Estimate:
-    none = np.empty(0)
-    return Estimate(
-        kind=kind,
-        row_factors=np.empty((height, 0)),
-        col_factors=np.empty((0, 0)),
-        row_offsets=np.zeros(height),
-        col_offsets=none,
-        col_units=none,
-        col_noise=none,
+def _in_columns(seen: Observations, used: NDArray, counts: NDArray) -> Observations:
+    """The matrix of the `used` columns alone."""
+    if used.all():
+        return seen
+    seen = seen.take(used[seen.cols]) if counts[~used].any() else seen
+    cols = (np.cumsum(used, dtype=np.int32) - 1)[seen.cols]
+    return Observations(seen.rows, cols, seen.values, (seen.shape[0], used.sum()))
+
+
+def _first_state(
+    block: SparseBlock,
+    kind: Kind,
+    scales: ColumnScales,
+    likelihood: Likelihood | None,
+    rng: np.random.Generator,
+    device: Device,
+) -> Approximation:
+    """The parts that suit the data, with no factors yet."""
+    width, rows, columns = block.shape[1], NO_FACTORS, ColumnPrior()
+    if kind == "ratings":
+        counts, height = block.total(np.bincount(block.cols, minlength=width)), block.total(block.shape[0])
+        telling = min(height, width) >= _FEWEST_FOR_PATTERN and counts.sum() < height * width / 2
+        features = min(height // 8, width // 8, SETTINGS.pattern_features) if telling else 0
+        rows = PatternPrior.of(rows, block, features, rng) if features else rows
+        columns = RatedColumnPrior.of(block, counts, features, rng)
+    first = StudentNoise(
+        noise=np.full(width, SETTINGS.first_noise), floors=scales.floors, dof=4.0, outlier_share=0.01
     )
+    return Approximation(block, scales, likelihood or first, rows, columns, device)
 
 
-def _restored(estimate: Estimate, used: NDArray, units: Units) -> Estimate:
-    """Back in the data's units, with the empty and constant columns put back."""
-    scales = np.where(units.units > 0, units.units, np.where(units.centres == 0, 1, np.abs(units.centres)))
-    # An empty column of ratings is like any other; a constant or empty column of a table is just its centre.
-    alike = estimate.kind == "ratings" and bool(used.any())
+def _finish(schedule: Schedule, rng: np.random.Generator) -> dict[str, Any]:
+    """Measure what needs unseen cells, then let those in.
 
-    def widened(values: NDArray, typical: bool = alike) -> NDArray:
-        out = np.zeros((len(used), *values.shape[1:]))
-        out[~used], out[used] = values.mean(axis=0) if typical else 0, values
-        return out
-
-    variances = widened(estimate.col_variances)
-    if alike:
-        variances[~used] += np.column_stack([estimate.col_factors, estimate.col_offsets]).var(axis=0)
-    error_unit = scales[0] if estimate.kind == "ratings" else 1.0
-    return replace(
-        estimate,
-        col_factors=widened(estimate.col_factors, typical=False),
-        col_offsets=units.centres + scales * widened(estimate.col_offsets),
-        col_units=scales,
-        col_noise=np.maximum(widened(estimate.col_noise), LEAST_NOISE),
-        col_hints=widened(estimate.col_hints, typical=False)
-        if estimate.col_hints.size
-        else estimate.col_hints,
-        col_variances=variances,
-        col_floors=units.floors,
-        col_doubt=widened(estimate.col_doubt),
-        held_out_error=float(estimate.held_out_error * error_unit),
-        baseline_error=float(estimate.baseline_error * error_unit),
-    )
+    Returns fields of the posterior, in column units.
+    """
+    state, holdout = schedule.state, schedule.holdout
+    findings: dict[str, Any] = {"rank_limited": schedule.rank_limited}
+    if state.col_prior.alike:
+        posterior = as_posterior(state)
+        findings["interval_factor"] = holdout.interval_factor(state, posterior)
+    else:
+        # Components go on trading rows, and noise, long after the predictions have settled.
+        schedule.converge(2, 16 if len(state.row_prior.mixture.weights) > 1 else 36, 0.01, schedule.faint)
+        schedule.reshape_noise()
+        posterior = replace(as_posterior(state), calibration=(calibration := shapes.calibration(state, rng)))
+        findings["calibration"] = calibration.stretched(holdout.interval_factor(state, posterior))
+    findings["held_out"] = holdout.errors(state, posterior)
+    holdout.release(state)
+    if state.col_prior.alike:
+        schedule.converge(6, 40, 0.01)
+    else:
+        for _ in range(3):
+            state.sweep(fixed_noise=True)  # as it was calibrated
+        schedule.reshape_noise()
+    return findings

@@ -1,26 +1,36 @@
 """What a checkpoint of `fit` holds: the state between two stages."""
 
+import json
+from dataclasses import fields, replace
 from hashlib import sha256
 from typing import Any
 from zlib import crc32
 
 import numpy as np
-from numpy.typing import NDArray
 
+from steadyrank.backends.gaussians import Mixture
 from steadyrank.core.checkpoint import Arrays, Checkpoint, CheckpointFormat
 from steadyrank.core.hashing import scrambled
 from steadyrank.core.observations import Observations
 from steadyrank.core.team import current_team
-from steadyrank.factor.estimate.packing import Mixture, Tails
-from steadyrank.factor.state import State
+from steadyrank.factor.likelihoods import ShapedNoise, StudentNoise
+from steadyrank.factor.likelihoods.contamination import Contamination
+from steadyrank.factor.priors.columns import RatedColumnPrior
+from steadyrank.factor.priors.pattern import PatternPrior
+from steadyrank.factor.priors.scales import RowScales
+from steadyrank.factor.rows import RowSide
+from steadyrank.factor.schedule import Schedule
+from steadyrank.factor.spread import COEFFICIENTS
+from steadyrank.factor.sweep import Approximation
 
+_SIDE = ("weights", "clean", "means", "counts", "misfits")
+_BY_SIDE = ("log_side_scales", "side_heaviness", "side_leads")
+_LOCAL_IN_VERSION_1 = ("trust", "row_means", "row_shifts", "row_tallies")
 FORMAT = CheckpointFormat(
     "steadyrank fit checkpoint",
-    1,
-    local=("layout", "trust", "hint_weights", "row_means", "row_shifts", "row_tallies"),
+    2,
+    local=("layout", *(f"side_{name}" for name in _SIDE), *_LOCAL_IN_VERSION_1),
 )
-_ARRAYS = ("means", "covariances", "col_shifts", "noise", "col_doubt", "evidence")
-_NUMBERS = ("score_factor", "col_features_used", "clean_count", "sweeps")
 _PIECE = 1 << 20
 
 
@@ -35,51 +45,110 @@ def identity(observations: Observations, *settings: Any) -> str:
     return sha256(" ".join(map(str, facts)).encode()).hexdigest()
 
 
-def snapshot(state: State) -> Arrays:
+def snapshot(schedule: Schedule, stage: int) -> Arrays:
     """On a cluster it leaves out the rows, which follow from the columns, and so stays small."""
-    arrays = {name: getattr(state, name) for name in _ARRAYS + _NUMBERS} | {"tails": np.array(state.tails)}
-    arrays |= {f"mixture_{name}": part for name, part in state.mixture._asdict().items()}
-    side = state.side
+    state, side = schedule.state, schedule.state.side
+    arrays: Arrays = {"stage": stage, "done": schedule.done, "rank_limited": schedule.rank_limited}
+    arrays |= {"rng": json.dumps(schedule.rng.bit_generator.state), "row_scales": np.array(state.row_scales)}
+    arrays |= {
+        name: getattr(state, name) for name in ("means", "covariances", "evidence", "row_variances", "sweeps")
+    }
+    arrays |= {f"mixture_{name}": part for name, part in state.row_prior.mixture._asdict().items()}
+    arrays |= {f"likelihood_{name}": part for name, part in vars(state.likelihood).items()}
+    if isinstance(state.col_prior, RatedColumnPrior):
+        arrays |= {"col_weights": state.col_prior.weights, "col_features_used": state.col_prior.features_used}
+    if isinstance(state.row_prior, PatternPrior):
+        arrays["hint_weights"] = state.row_prior.weights
     if not side.block.team.remote:
-        arrays |= {"layout": _layout(state), "trust": side.cells.trust, "hint_weights": state.hint_weights}
-        arrays |= {"row_means": side.means, "row_shifts": side.shifts, "row_tallies": np.array(side.rows[2:])}
+        arrays |= {"layout": _layout(side)} | {f"side_{name}": getattr(side, name) for name in _SIDE}
     return arrays
 
 
-def restore(state: State, saved: Checkpoint) -> bool:
-    """Put a fresh state where a snapshot was taken. False if its rows had to be worked out anew."""
-    side, (height, width) = state.side, state.side.block.shape
-    state.evidence = saved.array("evidence", None)
-    size = len(state.evidence) + 2
-    state.means, state.col_shifts = saved.array("means", width, size), saved.array("col_shifts", width, size)
-    state.covariances = saved.array("covariances", width, size, size)
-    state.noise, state.col_doubt = saved.array("noise", width), saved.array("col_doubt", width)
-    for name in _NUMBERS:
-        setattr(state, name, saved.array(name, kind=np.number).item())
-    state.tails = Tails(*saved.array("tails", len(Tails._fields)).tolist())
-    weights = saved.array("mixture_weights", None)
-    state.mixture = Mixture(
-        weights,
+def resume(schedule: Schedule, saved: Checkpoint) -> int:
+    """Put a fresh schedule where a snapshot was taken, and return the number of stages that are done."""
+    schedule.done, stage = saved.array("done").item(), saved.array("stage", kind=np.integer).item()
+    if not 1 <= stage <= len(schedule.stages):
+        raise saved.damaged(f"there is no stage {stage}")
+    generator = saved.array("rng", kind=np.str_).item()
+    try:
+        schedule.rng.bit_generator.state = json.loads(generator)
+    except (ValueError, TypeError, KeyError, OverflowError):
+        raise saved.damaged("its 'rng' is no state of the random generator") from None
+    state, side = schedule.state, schedule.state.side
+    evidence, weights = saved.array("evidence", None), saved.array("mixture_weights", None)
+    width, size = len(state.means), len(evidence) + 2
+    state.transform(np.eye(size, 2, 2 - size), np.eye(size, 2, 2 - size))
+    state.evidence, state.sweeps = evidence, saved.array("sweeps", kind=np.number).item()
+    state.means, state.covariances = (
+        saved.array("means", width, size),
+        saved.array("covariances", width, size, size),
+    )
+    parts = (
         saved.array("mixture_means", len(weights), size),
         saved.array("mixture_covariances", len(weights), size, size),
     )
-    if "layout" in saved.arrays and saved.array("layout", kind=np.integer) == _layout(state):
-        state.hint_weights = saved.array("hint_weights", len(state.hint_weights), size)
-        side.cells.trust[:] = saved.array("trust", len(side.cells.trust), kind=np.number)
-        means = saved.array("row_means", height, size)
-        side.place(means, saved.array("row_shifts", height, size), means.dtype)
-        tallies = side.rows[2:]
-        for tally, values in zip(tallies, saved.array("row_tallies", len(tallies), height), strict=True):
-            tally[:] = values
-        return True
-    state.hint_weights = np.zeros((len(state.hint_weights), size))
-    shifts = np.zeros((height, size))
-    side.place(shifts + (np.arange(size) == size - 1), shifts, state.covariances.dtype)
-    side.fit_afresh(state.columns(), state.prior(), np.empty((0, 2)))
-    return False
+    state.row_prior = replace(state.row_prior, mixture=Mixture(weights, *parts))
+    if saved.version == 1:
+        _read_version_1(state, saved)
+        stage = min(stage, 2)  # its later stages knew no shapes of noise
+    else:
+        schedule.rank_limited = saved.array("rank_limited", kind=np.bool_).item()
+        _read_version_2(state, saved, stage)
+    same_cells = "layout" in saved.arrays and saved.array("layout", kind=np.integer) == _layout(side)
+    if same_cells and isinstance(prior := state.row_prior, PatternPrior):
+        state.row_prior = replace(prior, weights=saved.array("hint_weights", *prior.weights.shape))
+    side.shifts, side.means = state.row_prior.shifts(), side.means.astype(state.dtype)
+    if same_cells and saved.version > 1:
+        for name in _SIDE:
+            own = getattr(side, name)
+            setattr(
+                side,
+                name,
+                saved.array(f"side_{name}", *own.shape, kind=np.bool_ if own.dtype == bool else np.floating),
+            )
+    else:
+        side.fit_afresh(state.row_model())
+        schedule.converge(4, 4)  # other cells may be held out now, and the columns must forget them
+    return stage
 
 
-def _layout(state: State) -> int:
-    """A checksum of the cells in their stored order, to which the saved trust belongs."""
-    cells: tuple[NDArray, ...] = state.side.cells[:3]
-    return sum(crc32(array.data) for array in cells)
+def _read_version_2(state: Approximation, saved: Checkpoint, stage: int) -> None:
+    width, kind = len(state.means), ShapedNoise if stage > 2 else StudentNoise
+    tables = {"spread": (width, len(COEFFICIENTS)), "contamination": (3,)} | dict.fromkeys(
+        _BY_SIDE, (width, 2)
+    )
+    parts: dict[str, Any] = {
+        part.name: saved.array(f"likelihood_{part.name}").item()
+        if part.type is float
+        else saved.array(f"likelihood_{part.name}", *tables.get(part.name, (width,)))
+        for part in fields(kind)
+    }
+    if kind is ShapedNoise:
+        parts["contamination"] = Contamination(*parts["contamination"].tolist())
+    state.likelihood, state.row_variances = kind(**parts), saved.array("row_variances", width)
+    state.row_scales = RowScales(*saved.array("row_scales", 2).tolist())
+    if (
+        isinstance(prior := state.col_prior, RatedColumnPrior)
+        and saved.array("col_weights", None, None).shape == prior.weights.shape
+    ):
+        weights, used = saved.array("col_weights", None, None), saved.array("col_features_used").item()
+        state.col_prior = replace(prior, weights=weights, features_used=used)
+
+
+def _read_version_1(state: Approximation, saved: Checkpoint) -> None:
+    """Its units were not widened, and its `tails` are: the rows' freedom, the cells', the outliers, a
+    tolerance.
+    """
+    cores, width = state.scales.cores, len(state.means)
+    row_dof, dof, share, _ = saved.array("tails", 4).tolist()
+    state.means, state.covariances = (
+        state.means * cores[:, None],
+        state.covariances * cores[:, None, None] ** 2,
+    )
+    noise, state.row_scales = saved.array("noise", width) * cores**2, RowScales(row_dof)
+    state.likelihood = StudentNoise(noise=noise, floors=state.scales.floors, dof=dof, outlier_share=share)
+
+
+def _layout(side: RowSide) -> int:
+    """A checksum of the cells in their stored order, to which the saved weights belong."""
+    return sum(crc32(array.data) for array in (side.block.indptr, side.block.cols, side.block.values))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.factor.estimate import Estimate
+from steadyrank.factor.posterior import Posterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,19 +22,17 @@ class Subspace:
     total_variance: float
 
     @classmethod
-    def of(cls, estimate: Estimate, known_rows: NDArray, known_cols: NDArray) -> "Subspace":
-        factors = estimate.row_factors[known_rows].astype(np.float64)
+    def of(cls, posterior: Posterior, known_rows: NDArray, known_cols: NDArray) -> "Subspace":
+        factors = posterior.row_factors[known_rows].astype(np.float64)
         centre = factors.mean(axis=0)
         factors -= centre
-        basis, triangle = np.linalg.qr(estimate.col_factors.astype(np.float64))
+        basis, triangle = np.linalg.qr(posterior.loadings.astype(np.float64))
         covariance = triangle @ (factors.T @ factors) @ triangle.T / max(len(factors) - 1, 1)
         variances, turn = np.linalg.eigh(covariance)
         variances, turn = np.maximum(variances[::-1], 0), turn[:, ::-1]
         axes = basis @ turn
         signs = np.where(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])] < 0, -1, 1)
-        # Tails heavier than those of 4 degrees of freedom are outliers, and count as no variance.
-        dof = max(estimate.dof, 4.0)
-        noise = estimate.col_noise[known_cols].sum() * np.median(estimate.row_noise) * dof / (dof - 2)
+        noise = posterior.likelihood.variances()[known_cols].sum() * np.median(posterior.row_scales)
         return cls(centre, triangle.T @ turn * signs, axes * signs, variances, float(variances.sum() + noise))
 
     @property

@@ -1,7 +1,7 @@
 """The data with estimates in its gaps, in place of its outliers, or everywhere."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +11,12 @@ from steadyrank.core.matrices import cell_numbers
 from steadyrank.core.memory import require_memory
 from steadyrank.core.observations import Observations
 from steadyrank.model.blocks import row_blocks
+from steadyrank.model.parts import ModelParts
 from steadyrank.model.prediction import means
-
-if TYPE_CHECKING:
-    from steadyrank.model.model import Model
-    from steadyrank.model.review import Flagged
+from steadyrank.model.review import Flagged
 
 
-def filled(model: "Model", flagged: "Flagged | None", every_cell: bool) -> Any:
+def filled(model: ModelParts, flagged: Flagged | None, every_cell: bool) -> Any:
     """Observed values as they are, but for `flagged`; estimates in the gaps."""
     model.require_data("filling in the data")
     table, matrix = model.table, model.table.matrix
@@ -38,11 +36,11 @@ def filled(model: "Model", flagged: "Flagged | None", every_cell: bool) -> Any:
     else:
         return _from_triples(model, matrix, flagged, unfilled)
     if flagged is not None:
-        values.flat[flagged.places] = model.scale.restored(flagged.expected, flagged.cols)
+        values.flat[flagged.places] = model.scale.restored(flagged.expected, flagged.cols, flagged.rows)
     return table.restore(values)
 
 
-def estimated(model: "Model", every_cell: bool) -> Any:
+def estimated(model: ModelParts, every_cell: bool) -> Any:
     if model.table.layout.long and not every_cell:
         model.require_data("an estimate for each line", "pass the lines to predict")
     table, matrix = model.table, model.table.matrix
@@ -53,19 +51,21 @@ def estimated(model: "Model", every_cell: bool) -> Any:
     return _every_cell(model, _dense(model, matrix.values.dtype))
 
 
-def _from_triples(model: "Model", seen: Observations, flagged: "Flagged | None", unfilled: NDArray) -> Any:
+def _from_triples(model: ModelParts, seen: Observations, flagged: Flagged | None, unfilled: NDArray) -> Any:
     """A cell observed several times gets the mean of its observations that are kept."""
     values, keep = _dense(model, seen.values.dtype), ~np.isnan(seen.values)
     values[:, unfilled] = np.nan
     if flagged is not None:
         keep[flagged.places] = False
-        values[flagged.rows, flagged.cols] = model.scale.restored(flagged.expected, flagged.cols)
+        values[flagged.rows, flagged.cols] = model.scale.restored(
+            flagged.expected, flagged.cols, flagged.rows
+        )
     cells, which, counts = np.unique(cell_numbers(seen)[keep], return_inverse=True, return_counts=True)
     values.flat[cells] = np.bincount(which, seen.values[keep], len(cells)) / counts
     return _every_cell(model, values)
 
 
-def _every_cell(model: "Model", values: NDArray) -> Any:
+def _every_cell(model: ModelParts, values: NDArray) -> Any:
     table = model.table
     if not table.layout.long:
         return values
@@ -73,7 +73,7 @@ def _every_cell(model: "Model", values: NDArray) -> Any:
     return table.records(dict(zip(map(str, table.layout.long), (rows, cols, values.ravel()), strict=True)))
 
 
-def _dense(model: "Model", dtype: np.dtype) -> NDArray:
+def _dense(model: ModelParts, dtype: np.dtype) -> NDArray:
     height, width = model.shape
     layout = model.table.layout
     copies = 8 if layout.long else 3 if layout.backend else 1.2
@@ -84,11 +84,13 @@ def _dense(model: "Model", dtype: np.dtype) -> NDArray:
     )
     values = np.empty((height, width), dtype)
     for block in row_blocks(height, width):
-        values[block] = model.scale.restored(model.estimate.dense(block))
+        values[block] = model.scale.restored(
+            model.posterior.dense(block), rows=np.arange(*block.indices(height))[:, None]
+        )
     return values
 
 
-def _unfilled_columns(model: "Model") -> NDArray[np.bool_]:
+def _unfilled_columns(model: ModelParts) -> NDArray[np.bool_]:
     """Columns that were never observed. Only in a log of ratings do the offsets speak for them."""
     empty = ~model.known_cols
     if model.kind == "ratings" and isinstance(model.table.matrix, Observations):

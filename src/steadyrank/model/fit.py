@@ -14,15 +14,16 @@ from steadyrank.core.devices import Device, is_tensor
 from steadyrank.core.errors import InputError, option
 from steadyrank.core.matrices import Absent
 from steadyrank.core.progress import Progress, reporter
-from steadyrank.factor import fit_bayes
-from steadyrank.factor.estimate import Kind
+from steadyrank.factor.fitting import fit_factors
 from steadyrank.factor.saves import FORMAT
+from steadyrank.factor.scaling import Kind
 from steadyrank.model.blocks import observed_counts
 from steadyrank.model.components import Subspace
 from steadyrank.model.model import Model
 from steadyrank.model.preparation import prepare
-from steadyrank.model.review import spend_last_pass
+from steadyrank.model.review import FALSE_ALARM, Review
 from steadyrank.model.scale import Bounds
+from steadyrank.model.walls import with_walls
 from steadyrank.tables.read import read_table
 from steadyrank.tables.table import Table, as_list
 
@@ -62,8 +63,8 @@ def fit(
         index: The column that labels a wide frame's rows.
         missing: Codes, such as -200, that mark a gap.
         log: True, or the columns, to model logarithms. Results come back in the data's units.
-        bounds: (low, high) for all estimates; either may be None. By default, ratings on a few levels get
-            their ends, and a table's column keeps the sign that all its many observations have.
+        bounds: (low, high) for all estimates; either may be None. By default, estimates stop where the
+            observations plainly do: at the ends of a rating scale, or at 0 in a column of one sign.
         rank: The number of factors; for "convex", the largest allowed.
         loss: For "convex": "huber" (the default), "squared", "absolute", or a loss such as `Huber(1.5)`.
         penalty: For "convex": the weight of the nuclear norm, as `summary()` reports it.
@@ -87,12 +88,16 @@ def fit(
         )
     device, codes, report = chosen_device(device, data), as_list(missing), reporter(progress)
     if remote:
-        from steadyrank.model.remote import Settings, fit_on_cluster
+        from steadyrank.model.remote import FitOptions, fit_on_cluster
 
         if as_list(labels) or columns is not None or index is not None or absent != "missing":
             raise InputError("labels, columns, index and absent do not apply to Dask data")
         return fit_on_cluster(
-            data, long, Settings(kind, codes, log, bounds, rank, seed), Checkpoint(FORMAT, checkpoint), report
+            data,
+            long,
+            FitOptions(kind, codes, log, bounds, rank, seed),
+            Checkpoint(FORMAT, checkpoint),
+            report,
         )
     saves = None if checkpoint is None else Checkpoint(FORMAT, checkpoint)
     make_model: Any = Model
@@ -112,20 +117,24 @@ def fit(
     (observations, kind, scale), search = prepare(table, kind, log, bounds), None
     if method == "auto":
         with _working_on(device):
-            estimate = fit_bayes(
+            posterior, surprise = fit_factors(
                 observations, kind, rank=rank, seed=seed, report=report, device=device, checkpoint=saves
             )
     else:
-        from steadyrank.convex.tuning import fit_convex
+        from steadyrank.model.convex import fit_convex
 
-        estimate, search = fit_convex(observations, kind, loss, penalty, rank, seed, report, device)
+        (posterior, surprise), search = fit_convex(
+            observations, kind, loss, penalty, rank, seed, report, device
+        )
     row_counts, col_counts = observed_counts(table.matrix)
-    estimate, reviewed = spend_last_pass(estimate, scale.modelled(table))
+    reviewed = surprise and Review.of(posterior, scale.modelled(table), FALSE_ALARM, surprise)
+    if bounds is None:
+        scale = with_walls(scale, posterior, observations, surprise)
     return make_model(
         table=table,
-        estimate=estimate,
+        posterior=posterior,
         scale=scale,
-        subspace=Subspace.of(estimate, row_counts > 0, col_counts > 0),
+        subspace=Subspace.of(posterior, row_counts > 0, col_counts > 0),
         col_counts=col_counts,
         missing=[float(code) for code in codes],
         absent=absent,

@@ -1,4 +1,4 @@
-"""The result of `fit`: an estimate, with the labels and the form of the data."""
+"""The result of `fit`: a posterior, with the labels and the form of the data."""
 
 import os
 from dataclasses import dataclass, replace
@@ -8,85 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.convex.tuning.record import Search
-from steadyrank.core.errors import InputError, option
-from steadyrank.core.matrices import Absent
-from steadyrank.factor.estimate import Estimate, Kind
+from steadyrank.core.errors import option
 from steadyrank.model import filling, prediction, ranking, scores
-from steadyrank.model.blocks import observed_counts
-from steadyrank.model.components import Subspace
-from steadyrank.model.folding import solve_new_rows
-from steadyrank.model.review import FALSE_ALARM, Review, spend_last_pass
-from steadyrank.model.scale import Scale
-from steadyrank.model.scores import RowFacts
+from steadyrank.model.folding import folded_in, solve_new_rows
+from steadyrank.model.parts import ModelParts
+from steadyrank.model.review import FALSE_ALARM
+from steadyrank.model.storage import read_parts, write_parts
 from steadyrank.model.summary import Summary, summarise
-from steadyrank.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Model:
+class Model(ModelParts):
     """A fitted low-rank model. Rows and columns go by the data's labels, and by position for arrays.
 
     Tables of results are frames of the kind that was fitted, or structured arrays. Values are in the
     data's units and within the bounds.
     """
-
-    table: Table
-    estimate: Estimate
-    scale: Scale
-    subspace: Subspace
-    col_counts: NDArray  # of the fitted data
-    missing: list[float]
-    absent: Absent
-    search: Search | None = None
-    fitted_rows: scores.Typical | None = None  # what new rows are compared with; set by `fold_in`
-    reviewed: Review | None = None  # from the last pass of the fit, which spares another
-    row_facts: RowFacts | None = None  # after a fit on a cluster, whose `table` holds the outliers alone
-
-    @property
-    def method(self) -> str:
-        return "auto" if self.search is None else "convex"
-
-    @property
-    def gap(self) -> float | None:
-        """The certified duality gap of a convex fit. `method="auto"` has no certificate, and gives None."""
-        return None if self.search is None else self.search.gap
-
-    @property
-    def kind(self) -> Kind:
-        return self.estimate.kind
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.estimate.shape
-
-    @property
-    def rank(self) -> int:
-        return self.estimate.rank
-
-    @property
-    def rows(self) -> NDArray:
-        return self.table.rows.values
-
-    @property
-    def columns(self) -> NDArray:
-        return self.table.cols.values
-
-    @cached_property
-    def row_counts(self) -> NDArray:
-        return self.row_facts.counts if self.row_facts else observed_counts(self.table.matrix)[0]
-
-    @cached_property
-    def known_cols(self) -> NDArray[np.bool_]:
-        return self.col_counts > 0
-
-    @property
-    def explained_variance(self) -> NDArray:
-        return self.subspace.variances
-
-    @property
-    def explained_variance_ratio(self) -> NDArray:
-        return self.subspace.variances / (self.subspace.total_variance or 1.0)
 
     def predict(self, rows: Any, cols: Any) -> NDArray:
         """Estimates for pairs of labels, which broadcast. Unseen labels get the offsets, and a warning."""
@@ -124,23 +61,26 @@ class Model:
         """
         places, rows, cols, expected, distances = self.review(false_alarm).flagged
         found = {"row": self.table.rows.take(rows), "col": self.table.cols.take(cols)}
-        found |= {"value": self.table.values.ravel()[places], "expected": self.scale.restored(expected, cols)}
+        found |= {
+            "value": self.table.values.ravel()[places],
+            "expected": self.scale.restored(expected, cols, rows),
+        }
         return self.table.records(found | {"score": np.abs(distances)}, rows if with_labels else None)
 
     def row_scores(self, *, parts: bool = False) -> Any:
         """One number a row; higher is stranger. `parts` adds the distances that it comes from."""
         facts = self.row_facts
         rarity = (
-            facts.rarity if facts else scores.row_rarity(self.estimate, self.table.matrix, self.col_counts)
+            facts.rarity if facts else scores.row_rarity(self.posterior, self.table.matrix, self.col_counts)
         )
         found = self._typical_rows.scores(
-            scores.row_positions(self.estimate), self.review().row_distances, rarity
+            scores.row_positions(self.posterior), self.review().row_distances, rarity
         )
         return self._scored("row", found, parts)
 
     def column_scores(self, *, parts: bool = False) -> Any:
         """`row_scores` for the columns."""
-        positions, distances = scores.col_positions(self.estimate), self.review().col_distances
+        positions, distances = scores.col_positions(self.posterior), self.review().col_distances
         typical = scores.Typical.of(positions[self.known_cols], distances[self.known_cols])
         return self._scored("col", typical.scores(positions, distances), parts)
 
@@ -150,8 +90,10 @@ class Model:
 
     def transform(self, new_rows: Any = None) -> Any:
         """The coordinates of `new_rows`, or of the fitted rows, along the components."""
-        table, estimate = (self.table, self.estimate) if new_rows is None else solve_new_rows(self, new_rows)
-        coordinates = self.subspace.coordinates(estimate.row_factors)
+        table, posterior = (
+            (self.table, self.posterior) if new_rows is None else solve_new_rows(self, new_rows)
+        )
+        coordinates = self.subspace.coordinates(posterior.row_factors)
         return table.labelled("row", dict(zip(self.subspace.names, coordinates.T, strict=True)))
 
     def fold_in(self, new_rows: Any, *, long: Any = None) -> "Model":
@@ -159,15 +101,8 @@ class Model:
 
         Each row is solved by itself, and robustly. `long` is as in `fit`, and defaults to the fitted form.
         """
-        table, estimate = solve_new_rows(self, new_rows, long, keep_pass=True)
-        estimate, reviewed = spend_last_pass(estimate, self.scale.modelled(table))
         return replace(
-            self,
-            table=table,
-            estimate=estimate,
-            fitted_rows=self._typical_rows,
-            reviewed=reviewed,
-            row_facts=None,
+            self, **folded_in(self, new_rows, long), fitted_rows=self._typical_rows, row_facts=None
         )
 
     def recommend(self, rows: Any = None, n: int = 10, *, include_seen: bool = False) -> Any:
@@ -180,31 +115,10 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with the data it was fitted to, to one file for `load`."""
-        from steadyrank.model.storage import write_model
-
-        write_model(self, path)
-
-    def review(self, false_alarm: float = FALSE_ALARM) -> Review:
-        """The outliers and distances by position, on the modelled scale."""
-        if false_alarm == FALSE_ALARM:
-            return self._review
-        if 0 < false_alarm < FALSE_ALARM:
-            return self._review.beyond(self.estimate.threshold(false_alarm))
-        if FALSE_ALARM < false_alarm < 1:
-            self.require_data(f"a false_alarm above {FALSE_ALARM:g}")
-        return Review.of(self.estimate, self.scale.modelled(self.table), false_alarm)
-
-    def require_data(self, what: str, way_out: str = "call it on fold_in of the rows that you want") -> None:
-        """Refuse `what` if the observations are not here."""
-        if self.row_facts:
-            raise InputError(f"{what} needs the observations, which stayed on the cluster; {way_out}")
+        write_parts(self, path)
 
     def __repr__(self) -> str:
         return f"<Model: {self.shape[0]:,} x {self.shape[1]:,} {self.kind}, rank {self.rank}, {self.method}>"
-
-    @cached_property
-    def _review(self) -> Review:
-        return self.reviewed or Review.of(self.estimate, self.scale.modelled(self.table), FALSE_ALARM)
 
     @cached_property
     def _seen(self) -> Any:
@@ -217,9 +131,9 @@ class Model:
     @cached_property
     def _typical_rows(self) -> scores.Typical:
         if facts := self.row_facts:
-            return scores.typical_of(self.estimate, facts.counts, self._review.row_distances, facts.rarity)
+            return scores.typical_of(self.posterior, facts.counts, self._review.row_distances, facts.rarity)
         return self.fitted_rows or scores.typical_rows(
-            self.estimate, self.scale.modelled(self.table), self.row_counts, self.col_counts, self.reviewed
+            self.posterior, self.scale.modelled(self.table), self.row_counts, self.col_counts, self.reviewed
         )
 
     def _scored(self, axis: str, found: dict[str, NDArray], parts: bool) -> Any:
@@ -230,6 +144,4 @@ class Model:
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a file that `Model.save` wrote. Nothing in it is ever run."""
-    from steadyrank.model.storage import read_model
-
-    return read_model(path)
+    return Model(**vars(read_parts(path)))

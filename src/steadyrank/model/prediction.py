@@ -1,22 +1,20 @@
 """Estimates and intervals for cells that are asked for by label."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.core.errors import InputError
+from steadyrank.model.parts import ModelParts
 from steadyrank.tables.labels import UNSEEN
-
-if TYPE_CHECKING:
-    from steadyrank.model.model import Model
 
 
 class AskedCells:
     """Pairs of labels, broadcast to `shape`. `rows` and `cols` hold their positions, flattened."""
 
-    def __init__(self, model: "Model", rows: Any, cols: Any) -> None:
+    def __init__(self, model: ModelParts, rows: Any, cols: Any) -> None:
         i, j = model.table.rows.find(rows, "rows"), model.table.cols.find(cols, "cols")
         try:
             i, j = np.broadcast_arrays(i, j)
@@ -39,18 +37,18 @@ class AskedCells:
         return values.reshape(self.shape)[()]
 
 
-def means(model: "Model", rows: NDArray, cols: NDArray) -> NDArray:
-    return model.scale.restored(model.estimate.mean(rows, cols), cols)
+def means(model: ModelParts, rows: NDArray, cols: NDArray) -> NDArray:
+    return model.scale.restored(model.posterior.mean(rows, cols), cols, rows)
 
 
-def interval(model: "Model", rows: NDArray, cols: NDArray, level: float) -> tuple[NDArray, NDArray]:
+def interval(model: ModelParts, rows: NDArray, cols: NDArray, level: float) -> tuple[NDArray, NDArray]:
     if not 0 < level < 1:
         raise InputError(f"level must lie between 0 and 1, such as 0.9; it is {level}")
-    low, high = model.estimate.interval(rows, cols, level)
-    return model.scale.restored(low, cols), model.scale.restored(high, cols)
+    low, high = model.posterior.interval(rows, cols, level)
+    return model.scale.restored(low, cols, rows), model.scale.restored(high, cols, rows)
 
 
-def predictions(model: "Model", rows: Any, cols: Any, level: float) -> Any:
+def predictions(model: ModelParts, rows: Any, cols: Any, level: float) -> Any:
     table, cells = model.table, AskedCells(model, rows, cols)
     i, j = cells.rows, cells.cols
     row_labels, col_labels = np.broadcast_arrays(table.rows.asked(rows), table.cols.asked(cols))

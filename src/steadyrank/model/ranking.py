@@ -1,7 +1,7 @@
 """The best columns of each row, a block of rows at a time."""
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -14,10 +14,8 @@ from steadyrank.core.matrices import Matrix, as_observations
 from steadyrank.core.memory import require_memory
 from steadyrank.core.observations import Observations
 from steadyrank.model.blocks import row_blocks
+from steadyrank.model.parts import ModelParts
 from steadyrank.model.prediction import were_observed
-
-if TYPE_CHECKING:
-    from steadyrank.model.model import Model
 
 
 def seen_pattern(matrix: Matrix) -> scipy.sparse.csr_array:
@@ -27,7 +25,7 @@ def seen_pattern(matrix: Matrix) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array((np.ones(len(seen), bool), (seen.rows, seen.cols)), seen.shape)
 
 
-def recommendations(model: "Model", rows: Any, n: int, seen: scipy.sparse.csr_array | None) -> Any:
+def recommendations(model: ModelParts, rows: Any, n: int, seen: scipy.sparse.csr_array | None) -> Any:
     """The table of `Model.recommend`, without the `seen` cells."""
     if operator.index(n) < 1:
         raise InputError(f"n must be at least 1, not {n}")
@@ -38,13 +36,13 @@ def recommendations(model: "Model", rows: Any, n: int, seen: scipy.sparse.csr_ar
     line, place = np.nonzero(cols >= 0)
     return table.records(
         {"row": asked[line], "rank": place + 1, "col": table.cols.take(cols[line, place])}
-        | {"prediction": model.scale.bounded(values[line, place], cols[line, place])}
+        | {"prediction": model.scale.bounded(values[line, place], cols[line, place], positions[line])}
         | {"known_row": were_observed(model.row_counts, positions)[line]}
     )
 
 
 def _best_columns(
-    model: "Model", rows: NDArray, n: int, seen: scipy.sparse.csr_array | None
+    model: ModelParts, rows: NDArray, n: int, seen: scipy.sparse.csr_array | None
 ) -> tuple[NDArray, NDArray]:
     """For each row the `n` best columns, best first, and their values before bounds; -1 past the last."""
     n = min(n, model.shape[1])
@@ -53,7 +51,7 @@ def _best_columns(
     unknown = np.flatnonzero(~model.known_cols)
 
     def rank(block: slice) -> None:
-        means = np.ascontiguousarray(model.scale.unbounded(model.estimate.dense(rows[block])), np.float64)
+        means = np.ascontiguousarray(model.scale.unbounded(model.posterior.dense(rows[block])), np.float64)
         means[:, unknown] = -np.inf
         if seen is not None:
             known = np.flatnonzero(rows[block] >= 0)

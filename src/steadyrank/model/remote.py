@@ -16,8 +16,10 @@ from steadyrank.core.errors import InputError
 from steadyrank.core.observations import Observations
 from steadyrank.core.progress import Reporter
 from steadyrank.core.team import current_team
-from steadyrank.factor import fit_bayes
-from steadyrank.factor.estimate import Estimate, Kind
+from steadyrank.factor.fitting import fit_factors
+from steadyrank.factor.posterior import Posterior
+from steadyrank.factor.posterior.posterior import ROW_FIELDS
+from steadyrank.factor.scaling import Kind
 from steadyrank.model import scores
 from steadyrank.model.blocks import observed_counts
 from steadyrank.model.components import Subspace
@@ -25,14 +27,13 @@ from steadyrank.model.model import Model
 from steadyrank.model.preparation import prepare
 from steadyrank.model.review import FALSE_ALARM, PRIOR_CELLS, Flagged, Review
 from steadyrank.model.scale import Bounds, Scale
+from steadyrank.model.walls import with_walls
 from steadyrank.tables.labels import Labels
 from steadyrank.tables.table import Layout, Table, blank_codes
 
-_ROW_FIELDS = ("row_factors", "row_offsets", "row_noise", "row_counts", "row_patterns")
-
 
 @dataclass(frozen=True)
-class Settings:
+class FitOptions:
     """Arguments of `fit`."""
 
     kind: Kind | None
@@ -52,11 +53,11 @@ class _Part(NamedTuple):
     distances: NDArray
     counts: NDArray
     rarity: NDArray | None
-    whole: tuple[Estimate, Scale, NDArray, NDArray] | None
+    whole: tuple[Posterior, Scale, NDArray, NDArray] | None
 
 
 def fit_on_cluster(
-    data: Any, long: Any, settings: Settings, checkpoint: Checkpoint, report: Reporter
+    data: Any, long: Any, settings: FitOptions, checkpoint: Checkpoint, report: Reporter
 ) -> Model:
     """`data` is a Dask collection, or a `Table` that holds one with its labels."""
     matrix = data.matrix if isinstance(data, Table) else _chosen_columns(data, long)
@@ -97,7 +98,7 @@ def _by_position(data: Any, shape: tuple[int, int]) -> Table:
 
 
 def _fit_shard(
-    settings: Settings, rows: Labels, cols: Labels, shard: Shard, checkpoint: Checkpoint, report: Reporter
+    settings: FitOptions, rows: Labels, cols: Labels, shard: Shard, checkpoint: Checkpoint, report: Reporter
 ) -> tuple[_Part, None]:
     team, table = current_team(), Table(shard.matrix, rows, cols)
     if settings.missing:
@@ -107,33 +108,35 @@ def _fit_shard(
     if not (col_counts := team.total(own_counts)).any():
         raise InputError("data has no observed value")
     seen, kind, scale = prepare(table, settings.kind, settings.log, settings.bounds)
-    estimate = fit_bayes(
+    posterior, surprise = fit_factors(
         seen, kind, rank=settings.rank, seed=settings.seed, report=report, checkpoint=checkpoint
     )
-    review = Review.of(estimate, scale.modelled(table), FALSE_ALARM)
+    review = Review.of(posterior, scale.modelled(table), FALSE_ALARM, surprise)
+    if settings.bounds is None:
+        scale = with_walls(scale, posterior, seen, surprise)
     # A distance is a root mean square, over the column's own cells and a few ordinary ones.
     squares = team.total(review.col_distances**2 * (own_counts + PRIOR_CELLS) - PRIOR_CELLS)
     col_distances = np.sqrt((squares + PRIOR_CELLS) / (col_counts + PRIOR_CELLS))
-    whole = replace(estimate, last_pass=np.empty(0)), scale, col_counts, col_distances
+    whole = posterior, scale, col_counts, col_distances
     return _Part(
-        {name: getattr(estimate, name) for name in _ROW_FIELDS},
+        {name: getattr(posterior, name) for name in ROW_FIELDS},
         review.flagged._replace(rows=review.flagged.rows + team.offset),
         table.values.flat[review.flagged.places],
         review.row_distances,
         row_counts,
-        scores.row_rarity(estimate, table.matrix, col_counts),
+        scores.row_rarity(posterior, table.matrix, col_counts),
         whole if team.index == 0 else None,
     ), None
 
 
-def _joined(parts: list[_Part], shards: Shards, table: Table, settings: Settings) -> Model:
+def _joined(parts: list[_Part], shards: Shards, table: Table, settings: FitOptions) -> Model:
     def joined(name: str) -> NDArray:
         return np.concatenate([getattr(part, name) for part in parts])
 
     assert parts[0].whole is not None
-    estimate, scale, col_counts, col_distances = parts[0].whole
-    rows: dict[str, Any] = {name: np.concatenate([part.rows[name] for part in parts]) for name in _ROW_FIELDS}
-    estimate, counts, distances = replace(estimate, **rows), joined("counts"), joined("distances")
+    posterior, scale, col_counts, col_distances = parts[0].whole
+    rows: dict[str, Any] = {name: np.concatenate([part.rows[name] for part in parts]) for name in ROW_FIELDS}
+    posterior, counts, distances = replace(posterior, **rows), joined("counts"), joined("distances")
     rarity = None if parts[0].rarity is None else joined("rarity")
     _, *found = map(np.concatenate, zip(*(part.flagged for part in parts), strict=True))
     order = np.argsort(-np.abs(found[-1]), kind="stable")
@@ -141,9 +144,9 @@ def _joined(parts: list[_Part], shards: Shards, table: Table, settings: Settings
     outliers = Observations(flagged.rows, flagged.cols, joined("flagged_values")[order], shards.shape)
     return Model(
         table=replace(table, matrix=outliers),
-        estimate=estimate,
+        posterior=posterior,
         scale=scale,
-        subspace=Subspace.of(estimate, counts > 0, col_counts > 0),
+        subspace=Subspace.of(posterior, counts > 0, col_counts > 0),
         col_counts=col_counts,
         missing=[float(code) for code in settings.missing],
         absent="missing",

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from steadyrank.core.errors import InputError
 from steadyrank.core.matrices import Matrix
-from steadyrank.factor.estimate import Estimate
+from steadyrank.factor.posterior import Posterior
+from steadyrank.factor.posterior.folding import judge
+from steadyrank.factor.rows import Surprise
 from steadyrank.model.blocks import observed_blocks
 
 FALSE_ALARM = 1e-4
@@ -36,19 +38,25 @@ class Review:
     col_distances: NDArray
 
     @classmethod
-    def of(cls, estimate: Estimate, matrix: Matrix, false_alarm: float) -> "Review":
-        """If the estimate still has its `last_pass`, `matrix` must be the one that it was fitted to."""
+    def of(
+        cls, posterior: Posterior, matrix: Matrix, false_alarm: float, known: Surprise | None = None
+    ) -> "Review":
+        """`known` is the last pass over this very matrix, which spares another."""
         if not 0 < false_alarm < 1:
             raise InputError(f"false_alarm must lie between 0 and 1, not {false_alarm}")
         # A line's own noise level would excuse it, so each is judged by the common one.
-        noise = estimate.row_noise, estimate.col_noise / (np.median(estimate.col_noise) or 1.0)
-        sums, counts = ([np.full(side, PRIOR_CELLS) for side in estimate.shape] for _ in range(2))
+        own = posterior.likelihood.noise
+        noise, threshold = (
+            (posterior.row_scales, own / np.median(own)),
+            posterior.likelihood.threshold(false_alarm),
+        )
+        sums, counts = ([np.full(side, PRIOR_CELLS) for side in posterior.shape] for _ in range(2))
         found, done = [], 0
         for seen, places in observed_blocks(matrix):
-            known, done = estimate.last_pass[done : done + len(seen)], done + len(seen)
-            expected, scores = estimate.scored(seen, known) if len(known) else estimate.surprise(seen)
-            far = np.flatnonzero(np.abs(scores) > estimate.threshold(false_alarm))
-            found.append([part[far] for part in (places, seen.rows, seen.cols, expected, scores)])
+            part, done = slice(done, done + len(seen)), done + len(seen)
+            expected, scores = (each[part] for each in known) if known else judge(posterior, seen)
+            far = np.flatnonzero(np.abs(scores) > threshold)
+            found.append([each[far] for each in (places, seen.rows, seen.cols, expected, scores)])
             squares = np.minimum(np.abs(scores, dtype=np.float64), 1e100) ** 2 / _SOFT_CAP
             for axis, lines in enumerate((seen.rows, seen.cols)):
                 sizes = _SOFT_CAP * np.log1p(squares * noise[axis][lines])
@@ -62,9 +70,3 @@ class Review:
     def beyond(self, threshold: float) -> "Review":
         far = np.abs(self.flagged.scores) > threshold
         return replace(self, flagged=Flagged(*(part[far] for part in self.flagged)))
-
-
-def spend_last_pass(estimate: Estimate, matrix: Matrix) -> tuple[Estimate, Review | None]:
-    """The estimate without its bulky `last_pass`, and the review that this gives, if it has one."""
-    review = Review.of(estimate, matrix, FALSE_ALARM) if len(estimate.last_pass) else None
-    return replace(estimate, last_pass=np.empty(0)), review

@@ -1,6 +1,6 @@
 """Between the data's values and the scale they are modelled on: logarithms in, bounds out."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,6 @@ from steadyrank.tables.labels import UNSEEN
 from steadyrank.tables.table import Table, as_list
 
 Bounds = tuple[float | None, float | None]
-_MOST_LEVELS = 21
-_SURE_SIGN = 100  # observations of one sign, after which the other is taken to be impossible
 _LARGEST_LOG = 700.0
 
 
@@ -26,7 +24,8 @@ class Scale:
 
     A column that holds zeros is shifted by its smallest positive value, which for counts gives log1p.
     In the others a later zero counts as `floors[j]`, half that value.
-    `signs`, unless empty, holds 1 or -1 for a column whose estimates keep that sign, and 0 for the others.
+    `low` and `high` bound all estimates. `walls`, unless empty, holds a low and a high end for each column,
+    at which its values were seen to stop. They do not hold in `free_rows`, whose own values go past them.
     """
 
     logged: NDArray[np.bool_]
@@ -34,7 +33,8 @@ class Scale:
     floors: NDArray
     low: float = -np.inf
     high: float = np.inf
-    signs: NDArray = field(default_factory=lambda: np.empty(0, np.int8))
+    walls: NDArray = field(default_factory=lambda: np.empty((2, 0)))
+    free_rows: NDArray = field(default_factory=lambda: np.empty(0, int))
 
     @classmethod
     def of(cls, table: Table, log: Any, bounds: Bounds | None) -> "Scale":
@@ -60,16 +60,6 @@ class Scale:
         low, high = require_bounds(bounds) or (-np.inf, np.inf)
         return cls(logged, np.where(zeros, smallest, 0), np.where(zeros, 0, smallest / 2), low, high)
 
-    def with_signs(self, seen: Observations) -> "Scale":
-        """For a table, given on the modelled scale: a column keeps the one sign of its many observations."""
-        width, total = seen.shape[1], current_team().total
-        above, below = (
-            total(np.bincount(seen.cols[side], minlength=width))
-            for side in (seen.values > 0, seen.values < 0)
-        )
-        sure = (total(np.bincount(seen.cols, minlength=width)) >= _SURE_SIGN) & ~self.logged
-        return replace(self, signs=((above > 0).astype(np.int8) - (below > 0)) * sure)
-
     def modelled(self, table: Table) -> Matrix:
         """The table's matrix on the modelled scale."""
         if not self.logged.any():
@@ -94,25 +84,20 @@ class Scale:
         undone = np.maximum(np.exp(np.minimum(values, _LARGEST_LOG)) - self.shifts[cols], 0)
         return np.where(self.logged[cols], undone, values)
 
-    def restored(self, values: NDArray, cols: NDArray | slice = slice(None)) -> NDArray:
-        """Modelled values in the data's units and within the bounds."""
-        return self.bounded(self.unbounded(values, cols), cols)
+    def restored(
+        self, values: NDArray, cols: NDArray | slice = slice(None), rows: NDArray | None = None
+    ) -> NDArray:
+        """Modelled values in the data's units and within the bounds.
 
-    def bounded(self, values: NDArray, cols: NDArray | slice = slice(None)) -> NDArray:
-        if self.signs.any():
-            values = np.where(values * self.signs[cols] < 0, 0, values)
+        `cols` and `rows` broadcast with them.
+        """
+        return self.bounded(self.unbounded(values, cols), cols, rows)
+
+    def bounded(
+        self, values: NDArray, cols: NDArray | slice = slice(None), rows: NDArray | None = None
+    ) -> NDArray:
+        if self.walls.size:
+            walled = np.clip(values, *self.walls[:, cols])
+            free = rows is not None and self.free_rows.size
+            values = np.where(np.isin(rows, self.free_rows), values, walled) if free else walled  # type: ignore[arg-type]
         return np.clip(values, self.low, self.high)
-
-
-def rating_range(values: NDArray) -> tuple[float, float] | None:
-    """The ends of a rating scale: a few evenly spaced levels, each of which is in common use."""
-    team = current_team()
-    if team.largest(len(np.unique(values[:: len(values) // 1000 + 1]))) > _MOST_LEVELS:
-        return None
-    own, counts = (part[: _MOST_LEVELS + 1] for part in np.unique(values, return_counts=True))
-    levels, which = np.unique(team.concatenate(own), return_inverse=True)
-    counts = np.bincount(which, team.concatenate(counts))
-    steps = np.diff(levels)
-    if 1 < len(levels) <= _MOST_LEVELS and counts.min() >= 20 and np.allclose(steps, steps[0]):
-        return float(levels[0]), float(levels[-1])
-    return None

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from steadyrank.core.matrices import Matrix
 from steadyrank.core.observations import Observations
-from steadyrank.factor.estimate import Estimate
+from steadyrank.factor.posterior import Posterior
 from steadyrank.model.blocks import observed_blocks
 from steadyrank.model.review import FALSE_ALARM, PRIOR_CELLS, Review
 
@@ -64,12 +64,12 @@ class Typical:
         )
 
 
-def row_rarity(estimate: Estimate, matrix: Matrix, col_counts: NDArray) -> NDArray | None:
+def row_rarity(posterior: Posterior, matrix: Matrix, col_counts: NDArray) -> NDArray | None:
     """In ratings, how little rated a row's columns are: the mean log of the top count over their own."""
-    if estimate.kind == "table":
+    if posterior.kind == "table":
         return None
     rarity = np.log((col_counts.max() + 1) / (col_counts + 1))
-    counts = np.full(estimate.shape[0], PRIOR_CELLS)
+    counts = np.full(posterior.shape[0], PRIOR_CELLS)
     sums = counts * np.average(rarity, weights=col_counts)
     for seen, _ in observed_blocks(matrix):
         np.add.at(sums, seen.rows, rarity[seen.cols])
@@ -77,19 +77,19 @@ def row_rarity(estimate: Estimate, matrix: Matrix, col_counts: NDArray) -> NDArr
     return sums / counts
 
 
-def row_positions(estimate: Estimate) -> NDArray:
-    return np.column_stack([estimate.row_factors, estimate.row_offsets])
+def row_positions(posterior: Posterior) -> NDArray:
+    return np.column_stack([posterior.row_factors, posterior.row_offsets])
 
 
-def col_positions(estimate: Estimate) -> NDArray:
+def col_positions(posterior: Posterior) -> NDArray:
     """A table's column offsets are in different units, and say nothing."""
-    if estimate.kind == "table":
-        return estimate.col_factors.astype(np.float64)
-    return np.column_stack([estimate.col_factors, estimate.col_offsets / estimate.col_units])
+    if posterior.kind == "table":
+        return posterior.col_factors.astype(np.float64)
+    return np.column_stack([posterior.col_factors, posterior.levels / posterior.col_units])
 
 
 def typical_rows(
-    estimate: Estimate, matrix: Matrix, counts: NDArray, col_counts: NDArray, review: Review | None
+    posterior: Posterior, matrix: Matrix, counts: NDArray, col_counts: NDArray, review: Review | None
 ) -> Typical:
     """Judged from a sample of the rows, so that scoring new rows costs no pass over the old."""
     sample = _sample_of_rows(counts)
@@ -97,16 +97,16 @@ def typical_rows(
         part = matrix.take(np.isin(matrix.rows, sample))
     else:
         rows, cols = np.nonzero(~np.isnan(matrix[sample]))
-        part = Observations(sample[rows], cols, matrix[sample[rows], cols], estimate.shape)
-    distances = (review or Review.of(estimate, part, FALSE_ALARM)).row_distances
-    return typical_of(estimate, counts, distances, row_rarity(estimate, part, col_counts))
+        part = Observations(sample[rows], cols, matrix[sample[rows], cols], posterior.shape)
+    distances = (review or Review.of(posterior, part, FALSE_ALARM)).row_distances
+    return typical_of(posterior, counts, distances, row_rarity(posterior, part, col_counts))
 
 
-def typical_of(estimate: Estimate, counts: NDArray, distances: NDArray, rarity: NDArray | None) -> Typical:
+def typical_of(posterior: Posterior, counts: NDArray, distances: NDArray, rarity: NDArray | None) -> Typical:
     """`typical_rows` from figures that are known for every row."""
     sample = _sample_of_rows(counts)
     return Typical.of(
-        row_positions(estimate)[sample], distances[sample], None if rarity is None else rarity[sample]
+        row_positions(posterior)[sample], distances[sample], None if rarity is None else rarity[sample]
     )
 
 

@@ -2,15 +2,13 @@
 
 import textwrap
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from steadyrank.convex.tuning.record import Search
+from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import FALSE_ALARM
-
-if TYPE_CHECKING:
-    from steadyrank.model.model import Model
 
 _NAMES_SHOWN = 12
 _KINDS = {"table": "table (a unit for each column)", "ratings": "ratings (one scale, offsets both ways)"}
@@ -93,11 +91,16 @@ class Summary:
         )
 
 
-def summarise(model: "Model") -> Summary:
+def summarise(model: ModelParts) -> Summary:
     from steadyrank.theory import trust
 
     layout, name = model.table.layout, model.table.cols.name
     trusted = None if model.fitted_rows or model.row_facts else trust(model, quick=True)
+    walls = model.scale.walls if model.scale.walls.size else np.array([[-np.inf], [np.inf]])
+    signed = (walls[0] >= 0) | (walls[1] <= 0)
+    # Walls at 0 alone are told as signs.
+    common = walls[0].min(), walls[1].max()
+    low, high = common if np.isfinite(common).all() else (model.scale.low, model.scale.high)
     return Summary(
         method=model.method,
         kind=model.kind,
@@ -105,15 +108,15 @@ def summarise(model: "Model") -> Summary:
         observations=int(model.row_counts.sum()),
         rank=model.rank,
         explained_variance=float(model.explained_variance_ratio.sum()),
-        held_out_error=_finite(model.estimate.held_out_error),
-        baseline_error=_finite(model.estimate.baseline_error),
+        held_out_error=_finite(model.posterior.held_out.model),
+        baseline_error=_finite(model.posterior.held_out.baseline),
         outliers=len(model.review().flagged.places),
         false_alarm=FALSE_ALARM,
-        bounds=(_finite(model.scale.low), _finite(model.scale.high)),
+        bounds=(_finite(low), _finite(high)),
         modelled=model.columns.tolist() if layout.backend and not layout.long else None,
         left_out={str(column): reason for column, reason in layout.left_out.items()},
         logged=[name(col) for col in np.flatnonzero(model.scale.logged)],
-        signed=[name(col) for col in np.flatnonzero(model.scale.signs)],
+        signed=[name(col) for col in np.flatnonzero(signed)],
         empty_columns=[name(col) for col in np.flatnonzero(~model.known_cols)],
         search=model.search,
         trust=trusted.level if trusted else None,

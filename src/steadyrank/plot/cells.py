@@ -86,7 +86,7 @@ def _side(model: Model, axis: int, asked: Any) -> _Side:
         labels = (model.table.rows, model.table.cols)[axis]
         return _Side.of(excerpts.positions(labels, asked, noun), size, most, None, noun)
     if model.kind == "ratings":
-        level = (model.estimate.row_offsets, model.estimate.col_offsets)[axis]
+        level = (model.posterior.row_offsets, model.posterior.levels)[axis]
         counts = excerpts.col_counts(model) if axis else model.row_counts
         return _Side.of(
             np.argsort(-level), size, min(most, _MOST_COLS), counts, f"{noun}, highest level first"
@@ -98,7 +98,7 @@ def _side(model: Model, axis: int, asked: Any) -> _Side:
 
 def _values(model: Model, rows: NDArray, cols: NDArray) -> tuple[NDArray, NDArray]:
     """The data and the estimate on the modelled scale; a table's columns are brought to one unit."""
-    fitted, shape = model.estimate, (len(rows), len(cols))
+    fitted, shape = model.posterior, (len(rows), len(cols))
     seen = as_observations(
         model.scale.modelled(replace(model.table, matrix=excerpts.observed(model, rows, cols)))
     )
@@ -109,7 +109,7 @@ def _values(model: Model, rows: NDArray, cols: NDArray) -> tuple[NDArray, NDArra
     if model.kind == "ratings":
         return data, estimate
     estimate[:, ~model.known_cols[cols]] = np.nan
-    centres, units = fitted.col_offsets[cols], np.where(fitted.col_units[cols] > 0, fitted.col_units[cols], 1)
+    centres, units = fitted.levels[cols], np.where(fitted.col_units[cols] > 0, fitted.col_units[cols], 1)
     return (data - centres) / units, (estimate - centres) / units
 
 

@@ -82,12 +82,12 @@ def _window(model: Model, col: int) -> NDArray:
 def _by_estimate(model: Model, col: int) -> NDArray:
     rows = np.unique(excerpts.observed(model, np.arange(model.shape[0]), np.array([col])).rows)
     rows = rows[canvas.spread(len(rows), _WINDOW)]
-    return rows[np.argsort(model.estimate.mean(rows, np.full(len(rows), col)))]
+    return rows[np.argsort(model.posterior.mean(rows, np.full(len(rows), col)))]
 
 
 def _trace(axes: Any, model: Model, rows: NDArray, col: int, level: float) -> None:
     x, cols, place = np.arange(len(rows)), np.full(len(rows), col), excerpts.places(model.shape[0], rows)
-    ends = (model.estimate.mean(rows, cols), *model.estimate.interval(rows, cols, level))
+    ends = (model.posterior.mean(rows, cols), *model.posterior.interval(rows, cols, level))
     mean, low, high = (model.scale.restored(values, cols) for values in ends)
     seen, flagged = excerpts.observed(model, rows, np.array([col])), model.review().flagged
     gaps = np.setdiff1d(x, place[seen.rows])

@@ -80,7 +80,7 @@ def components(
     figure, (axes, *bars) = canvas.panels(
         figure, (canvas.WIDTH, 3.6), (1, 3), gap=1.45, width_ratios=[3.4, 1, 1]
     )
-    points = model.subspace.coordinates(model.estimate.row_factors[rows])[:, picked]
+    points = model.subspace.coordinates(model.posterior.row_factors[rows])[:, picked]
     dots = [
         axes.plot(*points[members].T, ".", color=colour, ms=_dot(rows), mew=0, alpha=0.75)[0]
         for members, colour in groups.values()

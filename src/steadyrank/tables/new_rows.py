@@ -74,6 +74,6 @@ def _on_known_columns(table: Table, frame: Any, known: Labels) -> Table:
         f"{len(cols) - len(lines):,} of {len(cols):,} new lines are not used: the model does not know "
         f"their column, such as {table.cols.name((positions == UNSEEN).argmax())!r}",
         DataWarning,
-        stacklevel=6,
+        stacklevel=7,
     )
     return replace(table, matrix=matrix, cols=known, frame=frame, lines=lines)

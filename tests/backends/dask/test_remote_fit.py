@@ -53,7 +53,7 @@ def test_ratings_match_a_local_fit_and_the_model_serves(cluster, tmp_path):
     assert not set(model.fold_in(new).recommend()["col"]) & set(new["j"])
     write_report(model.fold_in(frame(LOG).compute()), tmp_path / "report.html")
     for needs_data in (model.impute, model.clean, model.recommend, lambda: model.outliers(0.01)):
-        with pytest.raises(ValueError, match=r"stayed on the cluster.*fold_in"):
+        with pytest.raises(ValueError, match=r"stayed on the cluster.*the rows that you want"):
             needs_data()
     for needs_data in (model.low_rank, lambda: write_report(model, tmp_path / "report.html")):
         with pytest.raises(ValueError, match="stayed on the cluster"):
@@ -66,10 +66,10 @@ def test_a_table_matches_a_local_fit(cluster):
     coded, options = np.nan_to_num(data, nan=-999), {"missing": -999, "log": [13]}
     local, model = sr.fit(coded, **options), sr.fit(chunked(coded), **options)
     assert model.kind == "table"
-    np.testing.assert_array_equal(model.estimate.col_units, local.estimate.col_units)
-    assert distance(model, local, local.estimate.col_units) < 0.02
+    np.testing.assert_array_equal(model.posterior.col_units, local.posterior.col_units)
+    assert distance(model, local, local.posterior.col_units) < 0.02
     filled, expected = model.fold_in(data[200:]).impute(), local.impute()[200:]
-    assert np.median((np.abs(filled - expected) / local.estimate.col_units)[np.isnan(data[200:])]) < 0.03
+    assert np.median((np.abs(filled - expected) / local.posterior.col_units)[np.isnan(data[200:])]) < 0.03
 
 
 def test_wide_stars_are_shared_by_rows_and_get_their_range(cluster):
@@ -86,18 +86,18 @@ def test_a_rare_value_survives_the_sampling_of_columns(cluster):
     data[:, 4:], data[[3, 1400], 4], data[700, 5] = 0, 5, 5
 
     def thin(size):
-        from steadyrank.factor import units
+        from steadyrank.factor import scaling
 
-        units._SAMPLE, units._LEAST_SAMPLE = size
+        scaling.SAMPLE, scaling._LEAST_SAMPLE = size
 
     cluster.client.run(thin, (600, 100))
     try:
         model = sr.fit(da.from_array(data, chunks=400))
     finally:
         cluster.client.run(thin, (2_000_000, 500))
-    assert model.estimate.col_floors[4] > 0
-    assert model.estimate.col_floors[5] == 0
-    np.testing.assert_allclose(model.estimate.col_units[:4], 1, rtol=0.3)
+    assert model.posterior.likelihood.floors[4] > 0
+    assert model.posterior.likelihood.floors[5] == 0
+    np.testing.assert_allclose(model.posterior.col_units[:4], 1, rtol=0.3)
 
 
 @pytest.mark.parametrize(
@@ -144,15 +144,15 @@ def test_a_killed_worker_is_survived(cluster):
     _, restart = (place for place, step in enumerate(steps) if step.task == "sharing out")
     assert steps[restart + 1].done > 0.2  # it went on from a save
     local = sr.fit(data)
-    assert distance(model, local, local.estimate.col_units) < 0.01
+    assert distance(model, local, local.posterior.col_units) < 0.01
 
 
 def test_a_long_table_is_learned_from_a_sample_by_workers_in_one_process(monkeypatch):
-    monkeypatch.setattr("steadyrank.factor.fitting._ENOUGH", 6000)
-    monkeypatch.setattr("steadyrank.factor.fitting._ENOUGH_PER_COLUMN", 100)
-    monkeypatch.setattr("steadyrank.factor.units._SAMPLE", 6000)
+    monkeypatch.setattr("steadyrank.factor.settings.SETTINGS.enough", 6000)
+    monkeypatch.setattr("steadyrank.factor.settings.SETTINGS.enough_per_column", 100)
+    monkeypatch.setattr("steadyrank.factor.scaling.SAMPLE", 6000)
     data = planted((2000, 12), 0.9) * np.geomspace(1, 100, 12)
     with Client(n_workers=2, threads_per_worker=1, processes=False, dashboard_address=None):
         model = sr.fit(da.from_array(data, chunks=500))
     local = sr.fit(data)
-    assert distance(model, local, local.estimate.col_units) < 0.02
+    assert distance(model, local, local.posterior.col_units) < 0.02

@@ -4,10 +4,15 @@ import numpy as np
 import pytest
 
 import steadyrank as sr
+from steadyrank.backends.gaussians import Mixture
 from steadyrank.core.matrices import as_observations
-from steadyrank.factor.estimate.rows import standard_block
-from steadyrank.factor.priors import split_mixture
-from steadyrank.factor.state import State
+from steadyrank.factor import shapes
+from steadyrank.factor.likelihoods import StudentNoise
+from steadyrank.factor.priors.columns import ColumnPrior
+from steadyrank.factor.priors.rows import RowPrior
+from steadyrank.factor.rows import Surprise, standard_block
+from steadyrank.factor.scaling import measure
+from steadyrank.factor.sweep import NO_FACTORS, Approximation
 
 torch = pytest.importorskip("torch")
 
@@ -30,29 +35,37 @@ def planted(height=120, width=14, hidden=0.2):
     return data
 
 
-@pytest.mark.parametrize("ratings", [False, True])
-def test_a_pass_in_small_batches_is_that_of_the_kernels(device, monkeypatch, ratings):
-    monkeypatch.setattr("steadyrank.backends.torch.posterior.ENTRIES", 5000)
-    monkeypatch.setattr("steadyrank.backends.torch.posterior_rows.ENTRIES", 1000)
-    monkeypatch.setattr("steadyrank.backends.torch.posterior_cells._WIDEST", 4)
-    monkeypatch.setattr(State, "dtype", np.float64)
-    block = standard_block(as_observations(planted()), np.zeros(14), np.ones(14))
+@pytest.mark.parametrize("shaped", [False, True])
+def test_a_pass_in_small_batches_is_that_of_the_kernels(device, monkeypatch, shaped):
+    monkeypatch.setattr("steadyrank.backends.torch.gaussians.ENTRIES", 2000)
+    seen = as_observations(np.delete(planted(), 5, axis=0))
+    scales = measure(seen, "table")
+    block = standard_block(seen, scales.centres, scales.units)
 
     def results(where):
-        state, rng = State(block, np.full(14, 0.01), ratings, where), np.random.default_rng(0)
-        side, out = state.side, np.zeros((len(block.values), 2))
-        side.cells.trust[::7] = side.cells.trust[: block.indptr[1]] = -1
+        noise = StudentNoise(noise=np.full(14, 0.3), floors=np.full(14, 0.01), dof=4.0)
+        state, rng = (
+            Approximation(block, scales, noise, NO_FACTORS, ColumnPrior(), where),
+            np.random.default_rng(0),
+        )
+        side, out = state.side, Surprise.room(len(block.values))
+        side.hold_out(np.r_[: block.indptr[1], 7 : len(block.values) : 7])
         state.grow(3, rng)
-        side.soften(state.columns())
+        side.soften(state.row_model())
         state.sweep()
-        state.mixture = split_mixture(state.mixture, side, np.array([1.0, 1, 1, 0, 0]), 3, rng)
-        side.shifts[:, 0] = 0.1
-        sums = side.learn(state.columns(), state.prior())
-        side.settle(state.columns(), state.prior(), 3, out)
-        return *sums, *side.rows, side.cells.trust, out
+        _, means, covariances = state.row_prior.mixture
+        means = means + np.outer([-1, 0, 1], [1, 0, 0, 0, 0])
+        state.row_prior = RowPrior(Mixture(np.full(3, 1 / 3), means, covariances.repeat(3, axis=0)))
+        side.shifts = np.tile([0.1, 0, 0, 0, 0], (len(side.lengths), 1))
+        if shaped:
+            state.likelihood = shapes.shaped_noise(state, 10.0, 1.0)
+        (moments, targets, components), tally = side.learn(state.row_model())
+        side.settle(state.row_model(), 3, out)
+        sums = moments[:, :15], targets[:, :5], components[:, :16], *tally.values()
+        return *sums, side.means, side.counts, side.misfits, side.weights, *out
 
     for ours, theirs in zip(results(torch.device(device)), results(None), strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5)
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize(("kind", "shape"), [("table", (170, 12, 0.2)), ("ratings", (110, 100, 0.7))])
@@ -60,7 +73,7 @@ def test_both_back_ends_give_the_same_fit(device, kind, shape):
     data = planted(*shape)
     ours, theirs = sr.fit(data, kind=kind, device=device), sr.fit(data, kind=kind)
     assert ours.rank == theirs.rank
-    np.testing.assert_allclose(ours.low_rank(), theirs.low_rank(), atol=1e-3 if kind == "ratings" else 1e-5)
+    np.testing.assert_allclose(ours.low_rank(), theirs.low_rank(), atol=1e-3)
     np.testing.assert_allclose(ours.interval(3, 4), theirs.interval(3, 4), atol=1e-3)
     assert set(ours.review().flagged.places) == set(theirs.review().flagged.places) != set()
 

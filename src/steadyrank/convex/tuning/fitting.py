@@ -1,77 +1,47 @@
-"""From observations to a certified fit, as an `Estimate`."""
+"""From folds of cells to a certified fit to all of them."""
 
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.convex.tuning.noise import LEAST_DEVIATION, describe_noise
+from steadyrank.convex.solution import Solution
+from steadyrank.convex.tuning.offsets import Offsets
 from steadyrank.convex.tuning.record import Search
 from steadyrank.convex.tuning.search import search
 from steadyrank.convex.tuning.validation import Fit, Folds, Trial
-from steadyrank.core.arguments import require_positive
-from steadyrank.core.devices import Device
 from steadyrank.core.errors import InputError
 from steadyrank.core.observations import Observations
 from steadyrank.core.progress import Reporter, Step
-from steadyrank.factor.estimate import Estimate, Kind
-from steadyrank.factor.units import measure
 from steadyrank.losses.cellwise import Absolute, CellLoss, Huber, Quantile, Squared
-from steadyrank.tables.labels import encode
 
 _LOSSES = {None: None, "huber": None, "squared": Squared(), "absolute": Absolute()}
 _RANK_STEP = 1.15
 _SEARCH_SHARE = 0.8
 
 
-def fit_convex(
-    observations: Observations,
-    kind: Kind,
-    loss: Any,
-    penalty: float | None,
-    rank: int | None,
-    seed: int,
-    report: Reporter,
-    device: Device,
-) -> tuple[Estimate, Search]:
-    """Ratings are solved in the data's unit and tables in column units; kappa and the penalty go by those."""
-    loss, penalty = _checked_loss(loss), None if penalty is None else require_positive(penalty, "penalty")
-    centres, spreads, floors = measure(observations, kind)
-    units = np.where(spreads > 0, spreads, np.where(centres == 0, 1, np.abs(centres)))
-    gain, (height, width) = units[0] if kind == "ratings" else 1.0, observations.shape
-    fields: dict[str, Any] = {
-        "row_factors": np.empty((height, 0)),
-        "col_factors": np.empty((width, 0)),
-        "row_offsets": np.zeros(height),
-        "col_offsets": centres,
-        "col_noise": np.full(width, LEAST_DEVIATION**2),
-    }
-    cells = observations.take(spreads[observations.cols] > 0)
-    if not len(cells):
-        return Estimate(kind=kind, col_units=units, **fields), _record(loss or Huber(1.0), penalty or 1.0)
+class Tuned(NamedTuple):
+    """The last fit, and what the best trial left in the `held` cells, beside what the column centres did."""
 
-    # Constant columns and empty lines stay out of the problem.
-    (used_rows, rows), (used_cols, cols) = encode(cells.rows), encode(cells.cols)
-    least = gain * max(float(np.sqrt(np.median(floors[cells.cols]))), LEAST_DEVIATION)
-    cells = Observations(rows, cols, (cells.values - centres[cells.cols]) / (units / gain)[cells.cols])
-    folds = Folds(cells, kind, gain, gain * np.sqrt(floors[used_cols.values]), least, seed, device)
-    best, penalty, (offsets, solution) = _solved(folds, cells, loss, penalty, rank, report)
+    offsets: Offsets
+    solution: Solution
+    search: Search
+    held: Observations
+    residuals: NDArray
+    plain_residuals: NDArray
+
+
+def tune(
+    folds: Folds, loss: CellLoss | None, penalty: float | None, rank: int | None, report: Reporter
+) -> Tuned:
+    """Choose what is not given, and fit all cells. A `loss` of None is Huber's, with kappa to be chosen."""
+    best, penalty, (offsets, solution) = _solved(folds, folds.cells, loss, penalty, rank, report)
     assert solution is not None
-
-    plain, root = folds.offsets_alone("table", loss).residuals, np.sqrt(solution.s / gain)
-    noise = describe_noise(best.residuals, plain, used_cols.take(folds.held_cols), floors, kind, gain)
-    col_offsets = offsets.level + _widened(offsets.cols, used_cols.values, width)
-    fields = noise | {
-        "row_factors": _widened(solution.U * root, used_rows.values, height),
-        "col_factors": _widened(solution.Vt.T * root, used_cols.values, width),
-        "row_offsets": _widened(offsets.rows / gain, used_rows.values, height),
-        "col_offsets": centres + col_offsets * spreads / gain,
-        "col_noise": np.where(spreads > 0, noise["col_noise"], fields["col_noise"]),
-        "row_counts": _widened(np.ones(len(used_rows)), used_rows.values, height),
-    }
-    record = _record(best.loss, penalty, solution.objective, solution.gap, solution.converged, folds.work)
-    return Estimate(kind=kind, col_units=units, col_floors=floors, **fields), record
+    record = describe_search(best.loss, penalty, solution.objective, solution.gap, solution.converged)
+    return Tuned(
+        offsets, solution, record, folds.all_held, best.residuals, folds.offsets_alone(False, loss).residuals
+    )
 
 
 def _solved(
@@ -105,7 +75,7 @@ def _solved(
     return best, penalty, final
 
 
-def _checked_loss(loss: Any) -> CellLoss | None:
+def checked_loss(loss: Any) -> CellLoss | None:
     if isinstance(loss, CellLoss):
         return loss
     if not isinstance(loss, str | None) or loss not in _LOSSES:
@@ -115,20 +85,13 @@ def _checked_loss(loss: Any) -> CellLoss | None:
     return _LOSSES[loss]
 
 
-def _widened(values: NDArray, used: NDArray, size: int) -> NDArray:
-    out = np.zeros((size, *values.shape[1:]))
-    out[used] = values
-    return out
-
-
-def _record(
+def describe_search(
     loss: CellLoss,
     penalty: float,
     objective: float = 0,
     gap: float = 0,
     converged: bool = True,
-    work: float = 0,
 ) -> Search:
     name = f"quantile {loss.level:g}" if isinstance(loss, Quantile) else type(loss).__name__.lower()
     kappa = float(loss.kappa) if isinstance(loss, Huber) else None
-    return Search(name, kappa, float(penalty), float(objective), float(gap), bool(converged), work)
+    return Search(name, kappa, float(penalty), float(objective), float(gap), bool(converged))

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from steadyrank.convex.solution import Solution
 from steadyrank.core.observations import Observations
-from steadyrank.factor.estimate import Kind
 from steadyrank.losses.cellwise import Absolute, CellLoss, Huber, Quantile, Squared
 
 _ROUNDS, _WARM_ROUNDS = 8, 3
@@ -39,7 +38,7 @@ def quantile_level(loss: CellLoss | None) -> float | None:
 
 def fit_offsets(
     cells: Observations,
-    kind: Kind,
+    alike: bool,
     loss: CellLoss | None,
     least: float,
     start: Offsets | None = None,
@@ -48,7 +47,7 @@ def fit_offsets(
     """Huber estimates of what `low_rank` leaves, shrunk by a learned prior. A table's rows have none."""
     rounds = _ROUNDS if start is None else _WARM_ROUNDS
     rows, cols = map(np.zeros, cells.shape)
-    start = start or Offsets(0.0, rows, cols, (5.0, 5.0 if kind == "ratings" else 1e-3))
+    start = start or Offsets(0.0, rows, cols, (5.0, 5.0 if alike else 1e-3))
     level, offsets, shrinkage = start.level, [start.rows, start.cols], list(start.shrinkage)
     lines, residuals = (cells.rows, cells.cols), start.removed(cells).values
     if low_rank is not None:
@@ -61,13 +60,13 @@ def fit_offsets(
         noise = np.mean((weights * residuals) ** 2)
         level += (shift := weights @ residuals / weights.sum())
         residuals -= shift
-        for axis in (1, 0) if kind == "ratings" else (1,):
+        for axis in (1, 0) if alike else (1,):
             support = np.bincount(lines[axis], weights, cells.shape[axis])
             sums = np.bincount(lines[axis], weights * residuals, cells.shape[axis]) + support * offsets[axis]
             updated = sums / (support + shrinkage[axis])
             residuals -= (updated - offsets[axis])[lines[axis]]
             offsets[axis] = updated
-            if kind == "ratings" and noise and low_rank is None:
+            if alike and noise and low_rank is None:
                 variance = np.mean((updated**2 + noise / (support + shrinkage[axis]))[support > 0])
                 shrinkage[axis] = noise / variance
     if (quantile := quantile_level(loss)) is not None:

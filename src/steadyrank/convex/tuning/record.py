@@ -13,4 +13,3 @@ class Search:
     objective: float
     gap: float
     converged: bool
-    work: float  # solver iterations times rank, over the search and the last fit; part of the file format

@@ -22,7 +22,7 @@ def search(
     report: Callable[[Trial], None],
 ) -> tuple[Trial, float]:
     """The best trial, and the penalty to use. A `loss` of None is Huber's, with kappa to be chosen."""
-    best = folds.offsets_alone(folds.kind, loss)
+    best = folds.offsets_alone(folds.alike, loss)
 
     def loss_near(trial: Trial) -> CellLoss:
         return loss or Huber(_FIRST_KAPPA * folds.deviation(trial))

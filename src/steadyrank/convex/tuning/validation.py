@@ -11,7 +11,6 @@ from steadyrank.convex.solution import Solution
 from steadyrank.convex.tuning.offsets import Offsets, deviation, fit_offsets, quantile_level
 from steadyrank.core.devices import Device
 from steadyrank.core.observations import Observations
-from steadyrank.factor.estimate import Kind
 from steadyrank.losses.cellwise import CellLoss, Huber, Squared
 
 _SEARCH_TOL = 1e-2
@@ -52,13 +51,14 @@ class Trial(NamedTuple):
 class Folds:
     """A tenth of the cells is held out; of small data, up to three tenths in turn.
 
+    `alike` says that the columns share one scale, so that rows have offsets too.
     `floors` has a deviation for each column, below which its ties make a robust scale meaningless.
     """
 
     def __init__(
         self,
         cells: Observations,
-        kind: Kind,
+        alike: bool,
         unit: float,
         floors: NDArray,
         least: float,
@@ -70,17 +70,17 @@ class Folds:
         places = np.random.default_rng(seed).choice(len(cells), (count, size), replace=False)
         self.training = [cells.take(np.delete(np.arange(len(cells)), fold)) for fold in places]
         self.held = [cells.take(fold) for fold in places]
-        self.held_cols = cells.cols[places.ravel()]
-        self.kind, self.floors, self.least = kind, floors[self.held_cols], least
+        self.cells, self.all_held = cells, cells.take(places.ravel())
+        self.alike, self.floors, self.least = alike, floors[self.all_held.cols], least
         self.norm_weights = count_weights(cells)
         self.gross = cells.take(np.abs(cells.values) > _GROSS * unit)
-        self.work, self.device = 0.0, device
+        self.device = device
 
     def deviation(self, trial: Trial) -> float:
         return deviation(trial.residuals, self.least)
 
-    def offsets_alone(self, kind: Kind, loss: CellLoss | None) -> Trial:
-        fits = [Fit(fit_offsets(part, kind, loss, self.least)) for part in self.training]
+    def offsets_alone(self, alike: bool, loss: CellLoss | None) -> Trial:
+        fits = [Fit(fit_offsets(part, alike, loss, self.least)) for part in self.training]
         return self._judged(loss or Huber(1.0), np.inf, fits)
 
     def trial(self, loss: CellLoss, penalty: float, start: Trial) -> Trial:
@@ -92,10 +92,9 @@ class Folds:
 
     def refit(self, cells: Observations, loss: CellLoss, penalty: float, start: Fit, **options: Any) -> Fit:
         """The offsets given the earlier matrix, and then the matrix given those."""
-        offsets = fit_offsets(cells, self.kind, loss, self.least, start.offsets, start.solution)
+        offsets = fit_offsets(cells, self.alike, loss, self.least, start.offsets, start.solution)
         options |= {"norm_weights": self.norm_weights, "warm_start": start.solution, "device": self.device}
         solution = solve(offsets.removed(cells), loss, penalty, **options)
-        self.work += work(solution)
         return Fit(offsets, solution)
 
     def _judged(self, loss: CellLoss, penalty: float, fits: list[Fit]) -> Trial:
@@ -138,11 +137,6 @@ class Folds:
         for _ in range(_POWER_STEPS):
             vector = matrix.T @ (matrix @ (vector / (np.linalg.norm(vector) or 1)))
         return float(np.sqrt(np.linalg.norm(vector)) * largest)
-
-
-def work(solution: Solution) -> float:
-    """Solver iterations times rank."""
-    return float(sum(max(record.rank, 1) for record in solution.history))
 
 
 def count_weights(cells: Observations) -> tuple[NDArray, NDArray]:

@@ -69,7 +69,7 @@ def trust(
     )
     return Trust(
         level="proven" if proven and not found.notes else found.level(),
-        reasons=found.doubts or found.notes,
+        reasons=found.doubts + found.notes[: found.urgent] if found.doubts else found.notes,
         rank=found.rank,
         row_coherence=found.coherence(0),
         column_coherence=found.coherence(1),

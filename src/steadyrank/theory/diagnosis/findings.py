@@ -8,6 +8,7 @@ from steadyrank.theory.diagnosis.subject import Subject
 from steadyrank.theory.diagnosis.verdict import Level
 
 _OWN_COMPONENT = 0.95
+_OFTEN_FLAGGED, _FEWEST_FLAGGED = 0.05, 10
 _NAMES_SHOWN, _LONGEST_NAME = 3, 60
 
 
@@ -32,7 +33,17 @@ class Findings:
 
         self.note([seen == 0 for seen in self.observed], "Nothing observed")
         self.note([share > 0.5 for share in self.error_shares], "Mostly errors")
-        self.note([count < self.rank for count in self.counts], f"Too few clean cells for rank {self.rank}")
+        if subject.is_model:
+            often = (self.error_shares[1] >= _OFTEN_FLAGGED) & (errors[1] >= _FEWEST_FLAGGED)
+            self.note(
+                [np.zeros(height, bool), often],
+                f"{_OFTEN_FLAGGED:.0%} or more of the values count as outliers; look at them before "
+                "you replace them",
+            )
+        self.urgent = len(self.notes) * subject.is_model
+        """How many of the first notes are worth telling even beside doubts."""
+        few = "to fill them from their own values" if subject.is_model else f"for rank {self.rank}"
+        self.note([count < self.rank for count in self.counts], f"Too few clean cells {few}")
         self.note(apart, "No clean cell ties them to the rest")
         alone = [leverage > _OWN_COMPONENT for leverage in self.leverages]
         self.note(alone, "A component of their own, in which errors would pass for structure")
@@ -73,9 +84,8 @@ class Findings:
                 f"{1 - clean / observed:.0%} of the observed cells count as errors, which is not sparse."
             )
         elif clean <= unknowns:
-            self.doubts.append(
-                f"Rank {rank} has {unknowns:,} unknowns, enough to fit any {clean:,} clean cells."
-            )
+            what = f"The {rank} leading components have" if self.subject.is_model else f"Rank {rank} has"
+            self.doubts.append(f"{what} {unknowns:,} unknowns, enough to fit any {clean:,} clean cells.")
 
 
 def _as_text(label: object) -> str:

@@ -12,7 +12,7 @@ Level = Literal["proven", "plausible", "partly", "doubtful"]
 _HEADLINES = {
     "proven": "Yes: the decomposition is exact, and a dual certificate proves it unique.",
     "plausible": "No warning signs, which is short of a proof.",
-    "partly": "No warning signs, except in some rows or columns.",
+    "partly": "Sound, except in some rows or columns.",
     "doubtful": "Doubtful.",
 }
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from steadyrank.backends.cpu.kernels.jit import bare_kernel, inlined, kernel
 from steadyrank.backends.cpu.kernels.lane_math import get, put
 from steadyrank.backends.cpu.kernels.lanes import LANES, spread
+from steadyrank.backends.gaussians import LEAST_PIVOT
 
 
 @inlined
@@ -63,7 +64,7 @@ def condition(
 @inlined
 def sweep(form: NDArray, pivot: int, column: NDArray) -> Any:
     """Eliminate one variable, and return its pivot. `column` is room for a vector."""
-    diagonal = max(get(form, place(pivot, pivot)), 1e-12)
+    diagonal = max(get(form, place(pivot, pivot)), LEAST_PIVOT)
     inverse = 1 / diagonal
     for a in range(len(column)):
         put(column, a, get(form, place(a, pivot)))
@@ -91,42 +92,6 @@ def mean_of(form: NDArray, mean: NDArray) -> None:
     for a in range(last):
         put(mean, a, -get(form, place(last, a)))
     put(mean, last, 1)
-
-
-@inlined
-def dot(first: NDArray, second: NDArray) -> Any:
-    result = spread(first.dtype.type(0))
-    for a in range(len(first)):
-        result += get(first, a) * get(second, a)
-    return result
-
-
-@inlined
-def variance_along(form: NDArray, vector: NDArray) -> Any:
-    """vector' covariance vector, from a swept form."""
-    at, result = 0, spread(form.dtype.type(0))
-    for a in range(len(vector) - 1):
-        inner = get(form, at + a) * get(vector, a) * 0.5
-        for b in range(a):
-            inner += get(form, at + b) * get(vector, b)
-        result += inner * get(vector, a)
-        at += a + 1
-    return -2 * result
-
-
-@inlined
-def covariance_times(form: NDArray, vector: NDArray, out: NDArray) -> None:
-    at = 0
-    for a in range(len(vector) - 1):
-        own = get(vector, a)
-        inner = get(form, at + a) * own
-        for b in range(a):
-            entry = get(form, at + b)
-            inner += entry * get(vector, b)
-            put(out, b, get(out, b) - entry * own)
-        put(out, a, -inner)
-        at += a + 1
-    put(out, len(vector) - 1, 0)
 
 
 @kernel
@@ -181,3 +146,29 @@ def pack_moments(first: int, last: int, means: NDArray, covariances: NDArray, ou
                 packed[at + a] += covariances[col, 0, a]
             at += a + 1
         packed[at:] = 0
+
+
+@kernel
+def absorb_cells(
+    cols: NDArray, rows: NDArray, values: NDArray, noise: NDArray, means: NDArray, covariances: NDArray
+) -> None:
+    """Kalman updates of the columns' posteriors: values[k] = rows[k] . means[cols[k]] + noise of that
+    variance.
+    """
+    gain = np.empty(means.shape[1])
+    for k, col in enumerate(cols):
+        mean, covariance, variance, residual = means[col], covariances[col], noise[k], values[k]
+        for a in range(len(gain)):
+            inner = 0.0
+            for b in range(len(gain)):
+                inner += covariance[a, b] * rows[k, b]
+            gain[a], variance, residual = (
+                inner,
+                variance + inner * rows[k, a],
+                residual - mean[a] * rows[k, a],
+            )
+        for a in range(len(gain)):
+            step = gain[a] / variance
+            mean[a] += step * residual
+            for b in range(len(gain)):
+                covariance[a, b] -= step * gain[b]

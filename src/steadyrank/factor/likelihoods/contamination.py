@@ -1,0 +1,45 @@
+"""Gross errors that strike a whole table: as often, and as large in column units, in every column."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.factor.settings import SETTINGS
+
+_NARROWEST = 0.3
+
+
+class Contamination(NamedTuple):
+    """The errors' sizes are lognormal, with a heavy upper tail: a still larger one is no more plausible as
+    noise.
+    """
+
+    share: float = 0.0
+    log_size: float = 0.0
+    log_deviation: float = 1.0
+
+    @classmethod
+    def of(cls, log_sizes: NDArray, struck: NDArray, present: NDArray) -> "Contamination":
+        """From lines of residuals and each one's chance of being such an error.
+
+        The share is the median column's, so that a few columns with far values of their own do not count.
+        """
+        shares = struck.sum(axis=1) / np.maximum(present.sum(axis=1), 1)
+        if not (share := float(np.quantile(shares, 0.5, method="lower"))):
+            return cls()
+        weights = struck * (share / np.maximum(shares, share))[:, None]
+        chosen = weights > 0.05 * weights.max()
+        low, middle, high = np.quantile(
+            log_sizes[chosen], [0.16, 0.5, 0.84], weights=weights[chosen], method="inverted_cdf"
+        )
+        return cls(share, float(middle), max(float(high - low) / 2, _NARROWEST))
+
+    def log_density(self, log_sizes: NDArray) -> NDArray:
+        """Of a log size, times the odds of an error, without the constant of a Gaussian."""
+        distances = (log_sizes - self.log_size) / self.log_deviation
+        odds = (
+            np.log(self.share / (1 - self.share) / self.log_deviation + 1e-30)
+            - SETTINGS.contamination_handicap
+        )
+        return float(odds) - np.minimum(distances, 0) ** 2 / 2 - np.log1p(np.maximum(distances, 0) ** 2 / 2)

@@ -1,0 +1,181 @@
+"""Noise with a shape of its own in each column of a table, learned from the errors of cells left out.
+
+A residual becomes a normal score in three steps: it is stretched where the value falls towards the wall of a
+skewed column, divided by the spread at its level, and passed through the tail of its side. A cell is an
+outlier only if it disagrees with its row by more than such errors usually do in its column.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from steadyrank.backends.bin_sums import BinSums
+from steadyrank.factor.column_sample import ColumnSample, line_means, line_medians, line_quantiles
+from steadyrank.factor.likelihoods.contamination import Contamination
+from steadyrank.factor.likelihoods.likelihood import Cavity, Likelihood, Sites, robust_sites
+from steadyrank.factor.likelihoods.tails import fit_tails, normal_scores
+from steadyrank.factor.scaling import ColumnScales
+from steadyrank.factor.settings import SETTINGS
+from steadyrank.factor.spread import INTERCEPT, SKEW, fit_spreads, height_above_wall, spreads
+
+_LATEST_CUT = 4.3  # where a Gaussian's density falls to that of one outlier in some thousand cells
+_PREDICTABLE = 0.5  # the share of a value's distance from the centre that its residual stays below
+_FEWEST_IN_STATE, _TIGHT, _FARTHEST_STATE = 8, 0.15, 1e6
+
+
+_EM_STEPS, _NEGLIGIBLE = 2, 1e-3
+
+
+class _Verdicts(NamedTuple):
+    """The sizes of the normal scores, their slopes in the values, and two log odds against clean noise."""
+
+    scores: NDArray
+    slopes: NDArray
+    contamination_odds: NDArray
+    outlier_odds: NDArray
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ShapedNoise(Likelihood):
+    """Arrays of sides have two entries for each column: below the prediction, and above it."""
+
+    floors: NDArray
+    """No residual scores higher than it would as Gaussian noise of this variance."""
+    spread: NDArray
+    typical_variances: NDArray
+    """Of a residual at a scale of 1, when the `spread` was last set."""
+    log_side_scales: NDArray
+    side_heaviness: NDArray
+    side_leads: NDArray
+    """How far before the latest cut the outliers begin, in normal scores."""
+    contamination: Contamination
+    dof: float
+    tolerance: float
+    """Clean cells weigh as under Student's t with `dof`, and `tolerance` added to their variance."""
+
+    @classmethod
+    def of(
+        cls, sample: ColumnSample, scales: ColumnScales, noise: NDArray, dof: float, tolerance: float
+    ) -> "ShapedNoise":
+        cells, width = sample.cells, len(noise)
+        residuals = cells.residuals * _stretch(scales.skews[:, None], cells)
+        spread = fit_spreads(cells, residuals, sample.clean, scales.skews)
+        sizes = np.abs(residuals) / spreads(spread, cells.cols, cells.means, cells.variances, cells.scales)
+        sides = np.stack([residuals <= 0, residuals > 0], axis=1) & sample.present[:, None]
+        log_sizes, struck = np.log(np.abs(cells.residuals) + 1e-30), (sample.present & ~sample.clean) * 1.0
+        contamination = Contamination.of(log_sizes, struck, sample.present)
+        shares = line_means(struck, sample.present)
+        struck *= (contamination.share / np.maximum(shares, contamination.share + 1e-9))[:, None]
+        for _ in range(_EM_STEPS):
+            weights = (sides * (1 - struck[:, None])).reshape(2 * width, -1)
+            tails = fit_tails(sizes.repeat(2, axis=0), weights, sample.clean.repeat(2, axis=0))
+            shaped = cls(
+                noise=noise,
+                floors=np.zeros(width),
+                spread=spread,
+                typical_variances=noise + line_means(cells.row_variances, sample.clean),
+                log_side_scales=np.log(tails.scales).reshape(width, 2),
+                side_heaviness=tails.heaviness.reshape(width, 2),
+                side_leads=np.maximum(_LATEST_CUT - tails.cuts, 0).reshape(width, 2),
+                contamination=contamination,
+                dof=dof,
+                tolerance=tolerance,
+            )
+            verdicts = shaped._verdicts(cells)
+            if contamination.share < _NEGLIGIBLE:
+                break
+            struck = expit(verdicts.contamination_odds) * sample.present
+            contamination = Contamination.of(log_sizes, struck, sample.present)
+        return replace(shaped, floors=_floors(sample, scales, verdicts.outlier_odds > 0, contamination.share))
+
+    def sites(self, cells: Cavity) -> Sites:
+        variances = np.maximum(cells.variances, self.floors[cells.cols]) + self.tolerance * cells.scales
+        tail_weights = (self.dof + 1) / (self.dof + cells.residuals * cells.residuals / variances)
+        return robust_sites(cells, SETTINGS.sharpness * self._verdicts(cells).outlier_odds, tail_weights)
+
+    def updated(self, sums: BinSums, least_noise: NDArray) -> Self:
+        """The spreads stay as they are.
+
+        If they rose with the noise, outliers would slip in and raise it further.
+        """
+        updated, spread = super().updated(sums, least_noise), self.spread.copy()
+        typical = updated.noise + sums["row_variance"] / np.maximum(sums["clean"], 1e-9)
+        spread[:, INTERCEPT] -= np.log(typical / self.typical_variances) / 2
+        return replace(updated, spread=spread, typical_variances=typical)
+
+    def scores(self, cells: Cavity) -> NDArray:
+        """Normal scores: 4 is as rare in any column as four deviations are under Gaussian noise."""
+        verdicts = self._verdicts(cells)
+        # A cell that the fit rejects scores as the outliers of clean data do, however heavy the tail that it
+        # is in.
+        rejected = (verdicts.outlier_odds > 0) * np.sqrt(
+            _LATEST_CUT**2 + 2 * np.clip(verdicts.outlier_odds, 0, 4)
+        )
+        return np.copysign(np.maximum(verdicts.scores, rejected), cells.residuals)
+
+    def log_density(self, cells: Cavity) -> NDArray:
+        verdicts, scale = self._verdicts(cells), SETTINGS.outlier_scale
+        noise = np.log(verdicts.slopes) - (verdicts.scores**2 + np.log(2 * np.pi)) / 2
+        share = max(self.contamination.share, SETTINGS.least_outliers)
+        return np.logaddexp(noise, np.log(share * scale / np.pi / (scale**2 + cells.residuals**2)))
+
+    def _verdicts(self, cells: Cavity) -> _Verdicts:
+        sides, distances = _sides(cells), np.abs(cells.residuals) + 1e-20
+        spread = spreads(self.spread, cells.cols, cells.means, cells.variances, cells.scales)
+        slopes = (
+            _stretch(self.spread[:, SKEW][cells.cols], cells)
+            / spread
+            * np.exp(-self.log_side_scales.ravel())[sides]
+        )
+        heaviness, sizes = (
+            np.maximum(self.side_heaviness.ravel(), 1e-3)[sides],
+            np.minimum(distances * slopes, 1e12),
+        )
+        scores, slopes = normal_scores(sizes, heaviness), slopes / np.sqrt(1 + (heaviness * sizes) ** 2)
+        halves = scores * scores / 2
+        contamination = (
+            self.contamination.log_density(np.log(distances))
+            + halves
+            - np.log(2 * slopes * distances + 1e-30)
+        )
+        odds = np.maximum(halves - (_LATEST_CUT - self.side_leads.ravel())[sides] ** 2 / 2, contamination)
+        by_floor = np.minimum(distances / np.sqrt(self.floors + 1e-24)[cells.cols], 1e12)
+        odds = np.minimum(odds, (by_floor * by_floor - _LATEST_CUT**2) / 2)
+        return _Verdicts(np.minimum(scores, by_floor), slopes, contamination, odds)
+
+
+def _sides(cells: Cavity) -> NDArray:
+    return 2 * cells.cols + (cells.residuals > 0)
+
+
+def _stretch(skews: NDArray, cells: Cavity) -> NDArray:
+    """Near its wall a skewed column varies less, so a fall towards the wall is rarer than its size says."""
+    heights = (height_above_wall(skews, at.astype(np.float32)) for at in (cells.means, cells.values))
+    return np.sqrt(np.maximum(np.divide(*heights), 1))
+
+
+def _floors(sample: ColumnSample, scales: ColumnScales, far: NDArray, struck: float) -> NDArray:
+    """Where the row cannot tell a column's state, its other states are no outliers: rain, or a
+    running pump.
+    """
+    cells, present = sample.cells, sample.present
+    distances = np.abs(cells.values)
+    missed, varied = np.abs(cells.residuals) / (distances + 1e-30), present & (distances > 0)
+    unexplained = np.ones(len(present))
+    for part in varied & (distances <= 1), varied & (distances > 1):
+        enough = part.sum(axis=1) >= _FEWEST_IN_STATE
+        unexplained[enough] = np.minimum(unexplained, line_medians(missed, part) / _PREDICTABLE)[enough]
+    floors = np.maximum(scales.floors * unexplained**2, (scales.steps / 2.5) ** 2)
+    far = far & (cells.residuals**2 > _LATEST_CUT**2 * floors[:, None])
+    for side in cells.values < 0, cells.values > 0:
+        state = far & side & present & (distances < _FARTHEST_STATE)
+        low, middle, high = line_quantiles(distances, state, [0.25, 0.5, 0.75]).T
+        counts = state.sum(axis=1)
+        tight = (high - low < _TIGHT * middle) & (high > low)
+        common = counts >= (SETTINGS.state_share + struck) * present.sum(axis=1)
+        found = (unexplained == 1) & (counts >= _FEWEST_IN_STATE) & (tight | common)
+        floors = np.maximum(floors, found * (high / 2) ** 2)
+    return floors

@@ -1,0 +1,354 @@
+"""The rows' side of the model: what is held for a block of rows, and the passes over them."""
+
+import copy
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from steadyrank.backends.bin_sums import BinSums
+from steadyrank.backends.cpu.gaussians import CpuRowSolver
+from steadyrank.backends.cpu.sparse import SparseBlock
+from steadyrank.backends.gaussians import LeftOut, MomentSums, RowSolver, RowSystem, SolvedRows, WeightedRows
+from steadyrank.core.devices import Device
+from steadyrank.core.observations import Observations
+from steadyrank.factor.likelihoods import Cavity, Likelihood
+from steadyrank.factor.settings import SETTINGS
+
+HELD_OUT = -1.0  # as a weight
+_SOFT_ROUNDS, _ROUNDS = 2, 10
+_FARTHEST = 1e12  # so that squares over the least noise stay finite in float32
+_LARGE = 20_000_000  # observations from which values are stored in float32
+_STEADY = 0.1  # predictive scales by which a cell may move its row's fit without another round
+_DROP = 0.25  # a fall in leverage
+
+
+class RowModel:
+    """All that a row is solved against. No row's scale excuses its cells beyond `largest_scale`."""
+
+    def __init__(
+        self, system: RowSystem, likelihood: Likelihood, largest_scale: float, device: Device
+    ) -> None:
+        self.system, self.largest_scale, self.device = system, largest_scale, device
+        if device is None:
+            self.solver: RowSolver = CpuRowSolver(system)
+        else:
+            from steadyrank.backends.torch.gaussians import DeviceRowSolver
+
+            self.solver = DeviceRowSolver(system, device)
+        self.likelihood = likelihood.mapped(lambda array: self.solver.hold(array.astype(np.float32)))
+
+
+class Surprise(NamedTuple):
+    """For each observation, the prediction without it and its signed score."""
+
+    expected: NDArray
+    scores: NDArray
+
+    @classmethod
+    def room(cls, count: int) -> "Surprise":
+        return cls(np.empty(count), np.empty(count, np.float32))
+
+
+class _Rows(NamedTuple):
+    """Some rows, the places of their cells, and CSR pointers into those places."""
+
+    rows: NDArray | slice
+    places: NDArray | slice
+    indptr: NDArray
+
+
+def standard_block(
+    observations: Observations, centres: NDArray, units: NDArray, largest: float = 0
+) -> SparseBlock:
+    """The observations in column units. Blocks of one team take the precision of the `largest` among them."""
+    values = np.empty(
+        len(observations), np.float32 if max(len(observations), largest) >= _LARGE else np.float64
+    )
+    for start in range(0, len(values), 1 << 20):
+        part = slice(start, start + (1 << 20))
+        cols = observations.cols[part]
+        with np.errstate(over="ignore"):
+            values[part] = np.clip(
+                (observations.values[part] - centres[cols]) / units[cols], -_FARTHEST, _FARTHEST
+            )
+    return SparseBlock(
+        Observations(observations.rows, observations.cols, values, observations.shape), values.dtype
+    )
+
+
+class RowSide:
+    """Everything with one entry per row or per observation of a block."""
+
+    def __init__(self, block: SparseBlock, size: int, dtype: DTypeLike) -> None:
+        self.block, self.lengths = block, np.diff(block.indptr)
+        self.weights, self.clean = np.ones(len(block.values), np.float32), np.ones(len(block.values), bool)
+        self.site_values = block.values
+        self.means: NDArray = np.zeros((len(self.lengths), size), dtype)
+        self.means[:, -1] = 1
+        self.shifts: NDArray = self.means[:0]
+        self.counts, self.misfits = self.lengths.astype(float), self.lengths.astype(float)
+
+    def copy(self) -> Self:
+        other = copy.copy(self)
+        for name in ("weights", "clean", "means", "counts", "misfits"):
+            setattr(other, name, getattr(self, name).copy())
+        if self.site_values is not self.block.values:
+            other.site_values = self.site_values.copy()
+        return other
+
+    def scales(self, dof: float) -> NDArray:
+        return (dof + self.misfits) / (dof + self.counts)
+
+    def hold_out(self, places: NDArray) -> None:
+        self.weights[places], self.clean[places] = HELD_OUT, False
+
+    def residuals(self, col_means: NDArray) -> NDArray:
+        fitted = self.block.sample(self.means, col_means)
+        return np.subtract(self.block.values, fitted, out=fitted)
+
+    def soften(self, model: RowModel, levels: NDArray | None = None) -> NDArray:
+        """Weigh each cell by its distance from the present means, beside the others in its row.
+
+        This needs no noise level. A row's level is the geometric mean of its squared residuals. The first
+        `levels`, which are returned, stand for the rows' scales: a row that is far out throughout keeps its
+        pull.
+        """
+        residuals, noise = self.residuals(model.system.means), model.system.noise.astype(np.float32)
+        found, columns = np.empty(len(self.lengths)), model.system.means
+        # Under heavy tails the prior is far narrower than the column's unit, and the weights must still outdo
+        # it.
+        widths = np.minimum(
+            np.sum(columns @ model.system.mixture.merged().covariances[0] * columns, axis=1) + noise, 1
+        )
+        largest, widths = max(model.largest_scale * widths.mean(), 1), widths.astype(np.float32)
+
+        def soften(piece: _Rows) -> None:
+            rows, places, lengths = piece.rows, piece.places, np.diff(piece.indptr)
+            cols = self.block.cols[places]
+            squares, own = residuals[places].astype(np.float32) ** 2, noise[cols]
+            level = np.exp(_row_sums(np.log(squares + own), piece.indptr) / np.maximum(lengths, 1))
+            found[rows] = np.clip(level, 1, largest) if levels is None else levels[rows]
+            level, scale = (np.repeat(each.astype(np.float32), lengths) for each in (level, found[rows]))
+            added = SETTINGS.soft_weight * (squares + np.minimum(level, 4 * scale)) / scale * widths[cols]
+            fitted = self.weights[places] >= 0
+            self.weights[places] = np.where(fitted, own / (own + added), HELD_OUT)
+            self.counts[rows] = _row_sums(fitted.astype(np.float32), piece.indptr)
+
+        self.block.map_over(
+            soften, [piece for share in self.block.shares for piece in self._pieces(share, 1 << 16)]
+        )
+        return found
+
+    def learn(self, model: RowModel) -> tuple[MomentSums, BinSums]:
+        """Update each row and its cells' sites once. Return the sums over all blocks that a sweep needs."""
+        solver, width = model.solver, len(model.system.means)
+
+        def run(pieces: list[_Rows]) -> tuple[MomentSums, BinSums]:
+            moments, tally = solver.no_sums(), BinSums()
+            for piece in pieces:
+                solved = self._solve(piece, solver, moments, leave_out=True)
+                cells = self._cavity(piece, solved.cells, model)
+                fitted, weights, clean = self._judge(piece, cells, model)[:3]
+                tally.add("misfit", width, cells.cols, weights * solved.cells.misfits)
+                tally.add("freedom", width, cells.cols, clean * solved.cells.retained)
+                tally.add("clean", width, cells.cols, clean)
+                tally.add("row_variance", width, cells.cols, clean * cells.row_variances)
+                model.likelihood.tally(cells, fitted, tally)
+            return MomentSums(*map(np.asarray, moments)), tally
+
+        (moments, tally), *others = solver.map(run, self._shared_out(model))
+        for more_moments, more_tally in others:
+            for mine, theirs in zip(
+                (*moments, *tally.values()), (*more_moments, *more_tally.values()), strict=True
+            ):
+                mine += theirs
+        total = self.block.total
+        return MomentSums(*map(total, moments)), BinSums({name: total(sums) for name, sums in tally.items()})
+
+    def settle(self, model: RowModel, rounds: int, out: Surprise | None = None) -> None:
+        """Update each row until the sites of its cells are steady, or `rounds` times.
+
+        With 0, the sites stay.
+        """
+        solver = model.solver
+
+        def run(piece: _Rows) -> None:
+            for left in reversed(range(max(rounds, 1))):
+                solved = self._solve(piece, solver, None, leave_out=rounds > 0)
+                if not rounds:
+                    return
+                cells = self._cavity(piece, solved.cells, model)
+                moves = self._judge(piece, cells, model)[3]
+                if out is not None:
+                    out.expected[piece.places], out.scores[piece.places] = (
+                        cells.means,
+                        model.likelihood.scores(cells),
+                    )
+                if not (left and len(moved := np.asarray(np.flatnonzero(moves > _STEADY)))):
+                    return
+                piece = self._chosen(
+                    _positions(piece.rows)[np.unique(np.searchsorted(piece.indptr, moved, "right") - 1)]
+                )
+
+        solver.map(run, [piece for pieces in self._shared_out(model) for piece in pieces])
+
+    def fit_afresh(self, model: RowModel, out: Surprise | None = None) -> None:
+        """Approach each row with soft weights first, so that its outliers cannot capture it."""
+        levels = self.soften(model)
+        for _ in range(_SOFT_ROUNDS):
+            self.settle(model, 0)
+            self.soften(model, levels)
+        self.settle(model, _ROUNDS, out)
+
+    def resume(self, model: RowModel, scales: NDArray, out: Surprise | None = None) -> None:
+        """Recover the sites of fitted rows from their means and scales, so that one round settles most."""
+        residuals, likelihood = self.residuals(model.system.means), model.likelihood
+
+        def judge(piece: _Rows) -> None:
+            values, scale = (
+                self.block.values[piece.places],
+                np.repeat(scales[piece.rows], np.diff(piece.indptr)),
+            )
+            known, whole = np.zeros(len(values), np.float32), np.ones(len(values), np.float32)
+            left_out = LeftOut(values - residuals[piece.places], known, known, scale, whole, known)
+            sites = likelihood.sites(self._cavity(piece, left_out, model))
+            self.weights[piece.places], self.counts[piece.rows] = (
+                sites.weights,
+                _row_sums(sites.clean, piece.indptr),
+            )
+
+        model.solver.map(judge, [piece for pieces in self._shared_out(model) for piece in pieces])
+        self.settle(model, _ROUNDS, out)
+
+    def look(self, model: RowModel, rows: NDArray, hidden: NDArray | None = None) -> Cavity:
+        """The cavities of the rows' cells, on the host. Nothing is changed.
+
+        `hidden` marks cells, among those, that are all left out at once.
+        """
+        solver, whole = model.solver, self._chosen(rows)
+
+        def run(span: tuple[int, int]) -> list[NDArray]:
+            piece, cells = self._chosen(rows[slice(*span)]), slice(*whole.indptr[list(span)])
+            weighted = self._weighted(piece)
+            if hidden is not None:
+                counts = weighted.counts - _row_sums(
+                    (hidden[cells] & self.clean[piece.places]) * 1.0, piece.indptr
+                )
+                weighted = weighted._replace(
+                    weights=weighted.weights * ~hidden[cells], counts=np.maximum(counts, 0)
+                )
+            left_out = solver.solve(weighted, None, leave_out=True).cells
+            return list(map(np.asarray, self._cavity(piece, left_out, model)))
+
+        spans = _spans(whole.indptr, min(solver.piece_cells, whole.indptr[-1] // len(self.block.shares) + 1))
+        return Cavity(*map(np.concatenate, zip(*solver.map(run, spans), strict=True)))
+
+    def weighted(self, rows: NDArray | None = None) -> WeightedRows:
+        """Some rows, or all, as a solver takes them."""
+        every = _Rows(slice(None), slice(None), self.block.indptr)
+        return self._weighted(every if rows is None else self._chosen(rows))
+
+    def in_given_order(self, cells: NDArray) -> NDArray:
+        """Entries for the stored observations, in the order of the input."""
+        if isinstance(order := self.block.order, slice):
+            return cells
+        out = np.empty_like(cells)
+        out[order] = cells
+        return out
+
+    def _solve(self, piece: _Rows, solver: RowSolver, sums: MomentSums | None, leave_out: bool) -> SolvedRows:
+        solved = solver.solve(self._weighted(piece), sums, leave_out)
+        self.means[piece.rows], self.misfits[piece.rows] = solved.means, solved.misfits
+        return solved
+
+    def _weighted(self, piece: _Rows) -> WeightedRows:
+        cells = (each[piece.places] for each in (self.block.cols, self.site_values, self.weights))
+        shifts = self.shifts[piece.rows] if len(self.shifts) else self.shifts
+        return WeightedRows._make([piece.indptr, *cells, self.counts[piece.rows], shifts])
+
+    def _cavity(self, piece: _Rows, left_out: LeftOut, model: RowModel) -> Cavity:
+        """Single precision is enough for all but the values and their means."""
+        cols = model.solver.hold(self.block.cols[piece.places]).astype(np.int64)
+        values, noise = model.solver.hold(self.block.values[piece.places]), model.likelihood.noise[cols]
+        residuals, by_row, by_column, scales = (
+            each.astype(np.float32, copy=False)
+            for each in (
+                np.clip(values - left_out.means, -_FARTHEST, _FARTHEST),
+                left_out.row_variances,
+                left_out.col_variances,
+                np.minimum(left_out.scales, model.largest_scale),
+            )
+        )
+        variances = scales * (noise + by_row) + by_column
+        return Cavity(cols, values, left_out.means, residuals, variances, noise, by_row, scales)
+
+    def _judge(
+        self, piece: _Rows, cells: Cavity, model: RowModel
+    ) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+        """Renew the cells' sites.
+
+        Return which are fitted, their weights and chances, and how far each moves its row.
+        """
+        old = model.solver.hold(self.weights[piece.places])
+        sites, fitted = model.likelihood.sites(cells), (old >= 0).astype(np.float32)
+        weights, clean = sites.weights * fitted, sites.clean * fitted
+        ratios, sizes = cells.row_variances / cells.noise, np.abs(cells.residuals) / np.sqrt(cells.variances)
+        before, after = old * fitted * ratios, weights * ratios
+        falls = (before - after) / ((1 + before) * (1 + after))  # of the leverage
+        stored, chances = np.asarray(weights + (fitted - 1)), np.asarray(clean)
+        # Cells that contradict each other all look wrong. So a row drops only its worst influential cell a
+        # round.
+        if len(dropped := np.flatnonzero(falls > _DROP)) > 1:
+            dropped, worst_first = np.asarray(dropped), np.argsort(-np.asarray(sizes[dropped]), kind="stable")
+            owners = np.searchsorted(piece.indptr, dropped[worst_first], "right")
+            spared = np.delete(dropped[worst_first], np.unique(owners, return_index=True)[1])
+            stored[spared] = self.weights[piece.places][spared]
+        self.weights[piece.places], self.clean[piece.places] = stored, chances > 0.5
+        self.counts[piece.rows] = _row_sums(chances, piece.indptr)
+        moves = np.abs(falls) * sizes + (after > 1 + 2 * before)  # or it doubles the row's precision
+        if sites.values is not None:
+            if self.site_values is self.block.values:
+                self.site_values = self.block.values.copy()
+            shift = np.abs(sites.values - model.solver.hold(self.site_values[piece.places]))
+            moves = moves + after / (1 + after) * shift / np.sqrt(cells.variances)
+            self.site_values[piece.places] = sites.values
+        return fitted, weights, clean, moves
+
+    def _shared_out(self, model: RowModel) -> list[list[_Rows]]:
+        """The pieces of each thread."""
+        shares = self.block.shares if model.device is None else [(0, len(self.lengths))]
+        return [list(self._pieces(share, model.solver.piece_cells)) for share in shares]
+
+    def _pieces(self, share: tuple[int, int], cells: int) -> Iterator[_Rows]:
+        indptr = self.block.indptr[share[0] : share[1] + 1]
+        for first, last in _spans(indptr, cells):
+            rows, places = slice(share[0] + first, share[0] + last), slice(indptr[first], indptr[last])
+            yield _Rows(rows, places, indptr[first : last + 1] - indptr[first])
+
+    def _chosen(self, rows: NDArray) -> _Rows:
+        lengths = self.lengths[rows]
+        indptr = np.concatenate([[0], np.cumsum(lengths)])
+        return _Rows(
+            rows, np.arange(indptr[-1]) + np.repeat(self.block.indptr[rows] - indptr[:-1], lengths), indptr
+        )
+
+
+def _spans(indptr: NDArray, cells: int) -> list[tuple[int, int]]:
+    """Runs of whole batches of rows, with about this many cells each. A row costs as much as a cell."""
+    work = indptr[::16] - indptr[0] + 16 * np.arange((len(indptr) + 15) // 16)
+    count = max(round(work[-1] / cells), 1)
+    edges = 16 * np.searchsorted(work, np.arange(count) * (work[-1] / count))
+    return list(pairwise(np.unique(np.append(edges, len(indptr) - 1)).tolist())) or [(0, 0)]
+
+
+def _positions(rows: NDArray | slice) -> NDArray:
+    return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+
+
+def _row_sums(cells: NDArray, indptr: NDArray) -> NDArray:
+    filled, sums = indptr[:-1] < indptr[1:], np.zeros(len(indptr) - 1)
+    sums[filled] = np.add.reduceat(cells, indptr[:-1][filled])
+    return sums

@@ -1,0 +1,56 @@
+"""Learn the shape of a table's errors, for its likelihood and for its calibration, from a sample of
+its rows.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.factor.column_sample import ColumnSample
+from steadyrank.factor.likelihoods import ShapedNoise
+from steadyrank.factor.posterior.calibration import Calibration
+from steadyrank.factor.rows import RowModel
+from steadyrank.factor.settings import SETTINGS
+from steadyrank.factor.sweep import Approximation
+
+_FOLDS = 5
+
+
+def shaped_noise(state: Approximation, dof: float, tolerance: float) -> ShapedNoise:
+    """Fitted to the present errors."""
+    cells = state.side.look(state.row_model(), _sample_rows(state))
+    sample = ColumnSample.of(cells, state.likelihood.sites(cells).clean, state.scales.least_noise)
+    return ShapedNoise.of(sample, state.scales, state.likelihood.noise, dof, tolerance)
+
+
+def calibration(state: Approximation, rng: np.random.Generator) -> Calibration:
+    """From cells left out of their rows, with the variances that `Posterior.prediction` would give them."""
+    rows, model = _sample_rows(state), state.row_model()
+    cells = state.side.look(model, rows)
+    clean = state.likelihood.sites(cells).clean
+    if len(model.system.mixture.weights) > 1:
+        # A cell has had its say in its row's component, so it must really be hidden.
+        merged = RowModel(
+            model.system._replace(mixture=model.system.mixture.merged()),
+            state.likelihood,
+            model.largest_scale,
+            state.device,
+        )
+        folds = rng.integers(_FOLDS, size=len(clean))
+        for hidden in folds == np.arange(_FOLDS)[:, None]:
+            mixed, doubts = (
+                state.side.look(model, rows, hidden),
+                state.side.look(merged, rows, hidden).row_variances,
+            )
+            mixed = mixed._replace(variances=mixed.variances + mixed.scales * (doubts - mixed.row_variances))
+            for whole, part in zip(cells, mixed, strict=True):
+                whole[hidden] = part[hidden]
+    return Calibration.of(ColumnSample.of(cells, clean, state.scales.least_noise), state.scales.skews)
+
+
+def _sample_rows(state: Approximation) -> NDArray:
+    """Evenly spread, so that they do not depend on the seed."""
+    wanted = SETTINGS.shape_sample * state.height / np.median(state.col_counts)
+    count = len(state.side.lengths)
+    if (share := wanted / state.height) > 0.8:
+        return np.arange(count)
+    return np.flatnonzero(np.arange(count) * (np.sqrt(5) - 1) / 2 % 1 < share)

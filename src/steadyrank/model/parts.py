@@ -1,0 +1,99 @@
+"""What a `Model` is made of. The files beside this one work out its answers from these parts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.convex.tuning.record import Search
+from steadyrank.core.errors import InputError
+from steadyrank.core.matrices import Absent
+from steadyrank.factor.posterior import Posterior
+from steadyrank.factor.scaling import Kind
+from steadyrank.model import scores
+from steadyrank.model.blocks import observed_counts
+from steadyrank.model.components import Subspace
+from steadyrank.model.review import FALSE_ALARM, Review
+from steadyrank.model.scale import Scale
+from steadyrank.model.scores import RowFacts
+from steadyrank.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ModelParts:
+    table: Table
+    posterior: Posterior
+    scale: Scale
+    subspace: Subspace
+    col_counts: NDArray  # of the fitted data
+    missing: list[float]
+    absent: Absent
+    search: Search | None = None
+    fitted_rows: scores.Typical | None = None  # what new rows are compared with; set by `fold_in`
+    reviewed: Review | None = None  # from the last pass of the fit, which spares another
+    row_facts: RowFacts | None = None  # after a fit on a cluster, whose `table` holds the outliers alone
+
+    @property
+    def method(self) -> str:
+        return "auto" if self.search is None else "convex"
+
+    @property
+    def gap(self) -> float | None:
+        """The certified duality gap of a convex fit. `method="auto"` has no certificate, and gives None."""
+        return None if self.search is None else self.search.gap
+
+    @property
+    def kind(self) -> Kind:
+        return self.posterior.kind
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.posterior.shape
+
+    @property
+    def rank(self) -> int:
+        return self.posterior.rank
+
+    @property
+    def rows(self) -> NDArray:
+        return self.table.rows.values
+
+    @property
+    def columns(self) -> NDArray:
+        return self.table.cols.values
+
+    @cached_property
+    def row_counts(self) -> NDArray:
+        return self.row_facts.counts if self.row_facts else observed_counts(self.table.matrix)[0]
+
+    @cached_property
+    def known_cols(self) -> NDArray[np.bool_]:
+        return self.col_counts > 0
+
+    @property
+    def explained_variance(self) -> NDArray:
+        return self.subspace.variances
+
+    @property
+    def explained_variance_ratio(self) -> NDArray:
+        return self.subspace.variances / (self.subspace.total_variance or 1.0)
+
+    def review(self, false_alarm: float = FALSE_ALARM) -> Review:
+        """The outliers and distances by position, on the modelled scale."""
+        if false_alarm == FALSE_ALARM:
+            return self._review
+        if 0 < false_alarm < FALSE_ALARM:
+            return self._review.beyond(self.posterior.likelihood.threshold(false_alarm))
+        if FALSE_ALARM < false_alarm < 1:
+            self.require_data(f"a false_alarm above {FALSE_ALARM:g}")
+        return Review.of(self.posterior, self.scale.modelled(self.table), false_alarm)
+
+    def require_data(self, what: str, way_out: str = "call it on fold_in of the rows that you want") -> None:
+        """Refuse `what` if the observations are not here."""
+        if self.row_facts:
+            raise InputError(f"{what} needs the observations, which stayed on the cluster; {way_out}")
+
+    @cached_property
+    def _review(self) -> Review:
+        return self.reviewed or Review.of(self.posterior, self.scale.modelled(self.table), FALSE_ALARM)
