@@ -7,7 +7,7 @@ import scipy.io
 import scipy.sparse
 
 import steadyrank as sr
-from steadyrank.datasets import make_low_rank_plus_sparse, make_sensors
+from steadyrank.datasets import make_low_rank_plus_sparse, make_ratings, make_sensors
 from steadyrank.files import read
 
 TABLE, CLEAN, SPIKES = make_sensors(300, spikes=0.01)
@@ -100,3 +100,14 @@ def test_a_sparse_matrix_is_never_made_dense_and_keeps_the_files_numbering(cli):
     assert cli("fit", "m.mtx", "--out", "r", "--no-report").code == 0
     assert not Path("r/completed.csv").exists()
     assert set(pl.read_csv("r/row_scores.csv")["row"]) == set(rows + 1)
+
+
+def test_the_summary_names_what_was_skipped_and_what_an_earlier_run_left(cli):
+    table = make_sensors(60).table
+    Path("table.csv").write_text("# a logger's export\n" + table.write_csv())
+    first = cli("fit", "table.csv", "--missing", "-200", "--out", "r", "--no-report")
+    assert "skipped line 1 (titles or metadata)" in first.out and "earlier run" not in first.err
+    make_ratings(40, 20, 400).log.write_csv("log.csv")
+    second = cli("fit", "log.csv", "--long", "--out", "r", "--no-report")
+    assert "rows from user, columns from item, values from rating" in second.out
+    assert second.err.endswith("perhaps on other data: completed.csv\n")

@@ -34,6 +34,19 @@ def test_a_folder_in_pieces_is_the_file_read_whole(tmp_path):
             assert getattr(table.matrix, name).dtype == dtype
 
 
+@pytest.mark.parametrize("keys", [["what"], ["who", "what"]])
+def test_partition_folders_give_ids(tmp_path, keys):
+    log = pl.DataFrame(
+        {"who": [7, 7, 8], "what": ["007", "x y", "007"], "points": [1.0, 2, 3], "timestamp": 9}
+    )
+    log.to_pandas().to_parquet(tmp_path / "log", partition_cols=keys)
+    table = parquet.open_triples(tmp_path / "log", long=True).read()
+    cells = zip(
+        table.rows.take(table.matrix.rows), table.cols.take(table.matrix.cols), table.values, strict=True
+    )
+    assert sorted(cells) == log.drop("timestamp").rows()
+
+
 @pytest.mark.parametrize(
     ("spoiled", "message"),
     [

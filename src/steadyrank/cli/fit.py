@@ -125,7 +125,7 @@ def fit(
                 files.append(report_path)
     if out is not None:
         point_out_leftovers(out, files, file)
-    text = [str(summary), results.line("File", "; ".join(source.notes)), results.written(files)]
+    text = [str(summary), results.how_read(source), results.written(files)]
     show(
         summary.to_dict() | {"file_notes": source.notes, "files": files},
         as_json,

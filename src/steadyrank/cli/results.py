@@ -54,14 +54,21 @@ def write(model: Model, paths: Mapping[str, Path], header: bool, replace_outlier
     return [completed, *paths.values()] if completes else list(paths.values())
 
 
+def how_read(source: Source) -> str:
+    """A line for a model's summary on the choices that reading made, if any."""
+    long = source.arguments.get("long")
+    roles = ["rows from {}, columns from {}, values from {}".format(*long)] if long else []
+    return _line("File", "; ".join(roles + source.notes))
+
+
 def written(files: list[Path]) -> str:
     """A last line for a model's summary."""
     if not files:
-        return line("Written", "nothing; add --out DIR for the completed table, the outliers and more")
-    return line("Written", f"{', '.join(path.name for path in files)} in {files[0].parent}")
+        return _line("Written", "nothing; add --out DIR for the completed table, the outliers and more")
+    return _line("Written", f"{', '.join(path.name for path in files)} in {files[0].parent}")
 
 
-def line(title: str, text: str) -> str:
+def _line(title: str, text: str) -> str:
     """In the layout of a model's summary; empty without a text."""
     return textwrap.fill(text, 100, initial_indent=f"{title:<16}", subsequent_indent=" " * 16)
 

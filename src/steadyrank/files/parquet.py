@@ -111,9 +111,8 @@ def read_parquet(path: Path) -> tuple[pl.DataFrame, dict[str, str]]:
         require_memory(8 * lines * len(scans[0].collect_schema()), f"reading {lines:,} lines", "read a part")
         frame = pl.concat(scans, how="vertical_relaxed").collect()
     file, partition = next(iter(files.items()))
-    return frame, dict.fromkeys(partition, "names the partitions") | dict.fromkeys(
-        _pandas_index(file), "the index"
-    )
+    index, _ = _as_pandas_had_it(file)
+    return frame, dict.fromkeys(partition, "names the partitions") | dict.fromkeys(index, "the index")
 
 
 def open_triples(
@@ -183,19 +182,21 @@ def _files(path: Path) -> dict[Path, dict[str, pl.Series]]:
     return {file: {key.name: key[place : place + 1] for key in keys} for place, file in enumerate(files)}
 
 
-def _pandas_index(file: Path) -> list[str]:
-    """A range of row numbers is described there too, and has no column."""
+def _as_pandas_had_it(file: Path) -> tuple[list[str], list[str]]:
+    """The columns of the index, which a mere range does not get, and all columns in their order."""
     with file.open("rb") as content:
         described = json.loads(pl.read_parquet_metadata(content).get("pandas", "{}"))
-    return [name for name in described.get("index_columns", []) if isinstance(name, str)]
+    index = [name for name in described.get("index_columns", []) if isinstance(name, str)]
+    return index, index + [column.get("field_name") for column in described.get("columns", [])]
 
 
 def _scan(file: Path, partition: dict[str, pl.Series]) -> pl.LazyFrame:
-    """The keys come first, as pandas shows them."""
+    """In the order that pandas had, else with the partition's keys first."""
     scan = pl.scan_parquet(file, glob=False, hive_partitioning=False)
     scan = scan.with_columns(pl.lit(key[0], key.dtype).alias(name) for name, key in partition.items())
-    keys = pl.selectors.by_name(*partition, *_pandas_index(file), require_all=False)
-    return scan.select(keys, ~keys)
+    places = {name: place for place, name in enumerate(scan.collect_schema())}
+    order = dict.fromkeys([*_as_pandas_had_it(file)[1], *partition, *places])
+    return scan.select(pl.nth([places[name] for name in order if name in places]))
 
 
 def _read(piece: LineRange, names: list[str]) -> list[pl.Series]:

@@ -87,6 +87,7 @@ def write_csv(frame: pl.DataFrame, target: Path | IO[bytes], header: bool = True
         target,
         include_header=header,
         null_value="" if header else "NaN",
+        time_format="%H:%M:%S%.f",
         datetime_format=None if zoned else _DATETIME,
     )
 
