@@ -30,6 +30,9 @@ LAYOUTS = {
         "Means by site\nas measured in 1998, by the river, at noon\n" + ALIGNED.replace("  ", " "),
         PLACES,
     ),
+    "one unit for all": ("day,a,b,c,d\n,tonnes,tonnes,tonnes,tonnes\n" + rows("{n},{},{},{},{}"), ABCD),
+    "codes without a label": ("date,a,b,c,d\n,5,5,1,2\n" + rows("3/{n}/1959,{},{},{},{}"), ABCD),
+    "details below": ("site,a,b,c,d\n" + PLAIN + "\nRows,30\nExported,2024-01-01\n", ABCD),
     "buoy": ("#YY  a   b    c   d\n#yr  m/s degC hPa m\n" + rows("2020 {} {} {} {}"), ABCD),
     "names with spaces": ("city   a  b  c  d\n" + rows("New {land}   {}  {}  {}  {}"), ABCD),
     "aligned decimal commas": (ALIGNED.replace(".", ","), PLACES),
@@ -149,6 +152,16 @@ def test_several_tables_are_refused_with_lines_that_choose_one(read_text, first)
     with pytest.raises(ValueError, match=f"several tables.*lines='{line}-"):
         read_text(text)
     np.testing.assert_array_equal(read_text(text, lines=f"{line}-").table().matrix, VALUES)
+
+
+def test_a_second_table_with_years_as_names_is_no_data(read_text):
+    with pytest.raises(ValueError, match="several tables, and one starts on line 33"):
+        read_text(f"site,a,b,c,d\n{PLAIN}\nland,1990,2000,2005,2020\n{PLAIN}")
+
+
+def test_lines_lead_past_any_prose(read_text):
+    text = "Prose, without a mark\n" * 400 + ("site,a,b,c,d\n" + PLAIN).replace(",", "\t")
+    np.testing.assert_array_equal(read_text(text, lines="401-").table().matrix, VALUES)
 
 
 def test_tables_side_by_side_are_refused(read_text):

@@ -178,6 +178,7 @@ def test_a_word_in_the_first_line_of_a_bare_matrix_does_not_make_it_a_header(rea
         ("a,b\n<LOD,<LOQ\n1.5,2\n2.5,3\n3.5,3\n", "line 2, column 'a': '<LOD'.*column 'b': '<LOQ'"),
         ("a,b\n(1.5),2\n(2.5),3\n3.5,3\n(4),1\n", r"line 2, column 'a': '\(1.5\)'"),
         ("a\tb\n1.008\t2\n987\t3\n", "line 2, column 'a': '1.008' reads two ways"),
+        ("a;b\n1.008;2\n12.987;3\n", "line 2, column 'a': '1.008' reads two ways"),
         ("a,b\n1.008,2\n987,3\n", "line 2, column 'a': '1.008' reads two ways"),
         ("a;b\n1,5;2\n2.5;3\n3,5;1\n", "line 3, column 'a': '2.5'.*decimal mark ','"),
         ("a\tb\n1,234\t2\n987\t3\n", "line 2, column 'a': '1,234' reads two ways"),

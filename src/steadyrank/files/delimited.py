@@ -3,6 +3,7 @@
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
@@ -19,11 +20,11 @@ _NUMBERS_SIDE_BY_SIDE = re.compile(r"(^|\s)[-+]?(\d*[.,]\d+ +|[\d.]+ {2,})[-+]?\
 _SAMPLE_LINES, _SAMPLE_BYTES = 40, 20_000
 
 
-def read_delimited(text: bytes) -> Grid:
-    """`text` is UTF-8, and its lines end in LF."""
+def read_delimited(text: bytes, first_line: int) -> Grid:
+    """`text` is UTF-8, and its lines end in LF. The separator is that of the lines from `first_line` on."""
     text = text[text.find(b"\n") :] if text.startswith((b"sep=", b'"sep=')) else text  # Excel's hint
     text = text if text.endswith(b"\n") else text + b"\n"
-    separator = mark = _separator(text)
+    separator = mark = _separator(islice(io.BytesIO(text), first_line - 1, first_line + 2000))
     if separator in ("::", " "):
         text = text.replace(b"::", _SEPARATOR.encode()) if separator == "::" else _unaligned(text)
         mark = _SEPARATOR
@@ -63,9 +64,9 @@ def _shielded(match: re.Match[str]) -> str:
     return match[1].replace("\n", _LINE_BREAK) if match[1] else _QUOTE
 
 
-def _separator(text: bytes) -> str:
+def _separator(first_lines: Iterable[bytes]) -> str:
     """What splits most lines, and evenly. A tie, as in 1,5;2,5, goes to CleverCSV."""
-    lines = (line.decode() for line in islice(io.BytesIO(text), 2000))
+    lines = map(bytes.decode, first_lines)
     head = (line for line in lines if not re.match(COMMENT, line) and re.search(r"\w", line))
     sample = re.sub(r'"[^"]*"', "q", "".join(islice(head, 300))).splitlines()
     sample = sample[len(sample) // 3 :]

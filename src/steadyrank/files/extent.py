@@ -1,6 +1,5 @@
 """Which rows of a grid are the table, and whether they are one whole table."""
 
-import re
 import warnings
 from itertools import groupby
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from steadyrank.core.errors import DataWarning, InputError, option
 from steadyrank.files.footing import notes_below, totals
 from steadyrank.files.grid import ROWS_GLANCED, Body, Glance, Grid, span
 from steadyrank.files.heading import Heading
+from steadyrank.files.number_names import header_points
 from steadyrank.files.options import ReadOptions
 from steadyrank.files.spelling import COMMENT, as_floats
 
@@ -24,7 +24,7 @@ class Extent(NamedTuple):
 
 
 def find_table(grid: Grid, options: ReadOptions) -> Extent:
-    rows, gaps = _chosen_rows(grid, options.lines), options.gaps
+    rows, gaps = _chosen_rows(grid, *options.lines), options.gaps
     is_marked = grid.cells.to_series().str.contains(COMMENT).fill_null(False).to_numpy()
     comments = int(is_marked[rows].argmin())
     body, first = (
@@ -62,12 +62,10 @@ def find_table(grid: Grid, options: ReadOptions) -> Extent:
     )
 
 
-def _chosen_rows(grid: Grid, lines: str | None) -> NDArray:
-    if not (ends := re.fullmatch(r"(\d*)-(\d*)", lines or "-")):
-        raise InputError(f"{option('lines')} takes a first and a last line, as 12-80 or 12-, not {lines!r}")
-    is_chosen = (grid.lines >= int(ends[1] or 0)) & (grid.lines <= int(ends[2] or grid.lines[-1]))
-    if not len(rows := np.flatnonzero(is_chosen & grid.filled.any(axis=1))):
-        raise InputError(f"lines {lines} are empty" if lines else "the file is empty")
+def _chosen_rows(grid: Grid, first: int, last: float) -> NDArray:
+    rows = np.flatnonzero((grid.lines >= first) & (grid.lines <= last) & grid.filled.any(axis=1))
+    if not len(rows):
+        raise InputError("the file is empty" + f" on the lines from {first}" * (first > 1))
     return rows
 
 
@@ -92,6 +90,9 @@ def _later_headers(
     after_blank = np.flatnonzero(np.diff(grid.lines[data]) > 1)[:ROWS_GLANCED] + 1
     near = Glance(grid, data.take(np.add.outer(after_blank, range(3)).ravel(), mode="clip"), gaps)
     lines = near.lines[(near.kinds(body.numeric)[1] > 1) & ~near.is_number.any(axis=1)].tolist()
+    for start in after_blank[:3]:
+        below = Glance(grid, data[start : start + ROWS_GLANCED], gaps)
+        lines += [line for row, line in enumerate(below.lines[:3]) if header_points(below, row, body) > 3]
     if not names:
         return lines
     named = np.flatnonzero(names).tolist()
@@ -126,6 +127,7 @@ def _matched_header(
             else "a quotation mark left open, or a stray or lost separator"
         )
         cause = "an empty cell, or a space within one" if grid.separator == " " else cause
+        cause = "several tables" if row > data[0] and not grid.filled[row - 1].any() else cause
         cells = f"{grid.lengths[row]} cells where the table has {used}"
         raise InputError(f"line {grid.lines[row]} has {cells}; look for {cause}, {advice}")
     return names

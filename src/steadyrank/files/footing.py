@@ -11,14 +11,17 @@ from steadyrank.files.spelling import UNCALCULATED, as_floats
 
 _SUM = re.compile(r"(?i)((grand |sub)?totals?|sum(me)?|gesamt|all)\b")
 _MEAN = re.compile(r"(?i)(mean|average):?")
-_NOTE = re.compile(r"(?i)[*©]|(notes?|sources?)\b.*:")
+_NOTE = re.compile(r"(?i)[*©]|end of |(notes?|sources?)\b.*:")
 
 
 def notes_below(grid: Grid, data: NDArray, body: Body, gaps: list[str]) -> NDArray:
     """The last rows, if they are prose that a blank line or its first word sets apart."""
     tail = Glance(grid, rows := data[-ROWS_GLANCED:], gaps)
     numbers, words = tail.kinds(body.numeric)
-    is_prose = tail.is_word[:, : body.first + 1].any(axis=1) & ((tail.counts == 1) | (words > numbers))
+    is_pair = (tail.lengths == 2) & (body.span > 3)
+    is_prose = tail.is_word[:, : body.first + 1].any(axis=1) & (
+        (tail.counts == 1) | is_pair | (words > numbers)
+    )
     for place in range(max(np.flatnonzero(~is_prose | (tail.counts == body.used)) + 1, default=1), len(rows)):
         if tail.lines[place] > tail.lines[place - 1] + 1 or _NOTE.match("".join(tail.text[place])):
             return rows[place:]

@@ -10,7 +10,10 @@ from steadyrank.files.grid import Body, Glance
 from steadyrank.files.number_names import numbers_are_names
 from steadyrank.files.options import ReadOptions
 
-_UNIT = re.compile(r"[\[(].*[\])]|\S*[%°/^²³µ]\S*|-+|deg ?\w+|\d+[sdn]|[kmcu]?[gmsl]|h?Pa|pp[mb]|units?")
+_UNIT = re.compile(
+    r"[\[(].*[\])]|\S*[%°/^²³µ]\S*|-+|deg ?\w+|\d+[sdn]|pp[mb]|units?"
+    r"|[Mkhcmu]?(Pa|Wh?|Hz|[gmslLtVAJKCF])"
+)
 _NAMES_CODES = re.compile(r"(?i).*:|units?|t?codes?|transform\w*")
 _DATE = re.compile(r"\d+[-/.:]\d+[-/.:]\d+.*|\d{4}[-/:QM]\d\d?")
 
@@ -103,13 +106,19 @@ class Heading:
         """Whether a row just below the header describes the columns, with units or with codes."""
         cells, body = self.top.text[row], self.body
         label, labels = cells[body.first], body.text[:, body.first]
-        if self.top.is_word[row, body.first] and not (self.options.long or re.search(r"\d", label)):
-            is_named = _NAMES_CODES.fullmatch(label) and not any(map(_NAMES_CODES.fullmatch, labels))
-            if is_named or all(map(_DATE.fullmatch, labels)):
-                return True
+        is_odd = not re.search(r"\d", label) and all(
+            re.search(r"\d" if label else ".", each) for each in labels
+        )
+        is_named = _NAMES_CODES.fullmatch(label) and not any(map(_NAMES_CODES.fullmatch, labels))
+        are_whole = not (self.top.values[row] % 1 > 0).any()
+        if (
+            are_whole
+            and not self.options.long
+            and (is_named or (is_odd and all(map(_DATE.fullmatch, labels))))
+        ):
+            return True
         words = set(cells[body.numeric][self.top.is_word[row, body.numeric]])
         are_readings = any(word[0] in "<>" for word in words) or words & set(self.top.text[row + 4 :].flat)
         if are_readings or self.words[row] <= 2 * self.numbers[row]:
             return False
-        is_unlabelled = not label and body.first not in body.numeric
-        return is_unlabelled or len(words) > 1 or self._are_units(row)
+        return (is_odd and label not in words) or len(words) > 1 or self._are_units(row)

@@ -15,20 +15,25 @@ _NAME_OF_LABELS = re.compile(
 
 
 def numbers_are_names(top: Glance, row: int, body: Body, must_tell: bool) -> bool:
-    """Each sign alone is met in data too. Three points make a header, and two leave it to the user."""
-    columns = body.numeric[top.is_number[row, body.numeric]]
-    names, others = top.values[row, columns], top.values[row + 1 :, columns]
-    if len(set(names)) < max(len(names), 2) or len(others) < 2:
-        return False
-    corner, labels = top.text[row, body.first], top.text[row + 1 :, body.first]
-    is_labelled = bool(top.is_word[row, body.first]) or (not corner and _are_labels(labels))
-    points = _points(names, others, is_labelled) + 2 * (is_labelled and _names_labels(corner, labels))
+    """Three points make a header, and two leave it to the user."""
+    points, corner = header_points(top, row, body), top.text[row, body.first]
     where, as_data = f"the numbers on line {top.lines[row]}", f"{option('header', False)} if they are data"
     if points == 2 and must_tell:
         raise InputError(f"{where} may be a header; pass {option('header', True)} if they are, or {as_data}")
     if points > 2 and corner:
         warnings.warn(f"{where} are read as column names; pass {as_data}", DataWarning, stacklevel=2)
     return points > 2
+
+
+def header_points(top: Glance, row: int, body: Body) -> int:
+    """Each sign alone is met in data too, so they are added up."""
+    columns = body.numeric[top.is_number[row, body.numeric]]
+    names, others = top.values[row, columns], top.values[row + 1 :, columns]
+    if len(set(names)) < max(len(names), 2) or len(others) < 2:
+        return 0
+    corner, labels = top.text[row, body.first], top.text[row + 1 :, body.first]
+    is_labelled = bool(top.is_word[row, body.first]) or (not corner and _are_labels(labels))
+    return _points(names, others, is_labelled) + 2 * (is_labelled and _names_labels(corner, labels))
 
 
 def _points(names: NDArray, others: NDArray, is_labelled: bool) -> int:

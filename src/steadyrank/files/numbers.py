@@ -38,7 +38,8 @@ class NumberReader:
     separator: str | None
     required: set[str]  # the columns that must hold numbers
     stored: ByName = field(default_factory=dict)  # a sheet's numbers, in the columns that also hold text
-    faults: list[tuple[str, str]] = field(default_factory=list)  # what is wrong, and the remedy
+    faults: list[str] = field(default_factory=list)
+    remedies: list[str] = field(default_factory=list)
 
     def read(self, columns: ByName) -> ByName:
         """Those of the columns that hold numbers."""
@@ -48,23 +49,28 @@ class NumberReader:
         whole = [name for name, cells in rest.items() if "." not in (cells[0] or "")]
         read = self._take_plain(rest, whole, lambda text: text.cast(pl.Int64, strict=False))
         mark = self.options.decimal or self._mark_shown(list(rest.values()))
-        read |= self._take_plain(rest, list(rest), partial(as_floats, mark=mark) if mark else _with_points)
+        if mark or self.separator != ";":
+            read |= self._take_plain(
+                rest, list(rest), partial(as_floats, mark=mark) if mark else _with_points
+            )
         for name, cells in rest.items():
             if len(self.faults) <= _FAULTS_SHOWN and (found := self._examined(name, cells, mark)) is not None:
                 read[name] = found
         return read | {name: self.stored[name].fill_null(read[name]) for name in self.stored.keys() & read}
 
-    def fault(self, name: str, cells: pl.Series, where: pl.Series, problem: str, remedy: str) -> None:
+    def fault(self, name: str, cells: pl.Series, where: pl.Series, problem: str, *remedies: str) -> None:
         row = where.arg_true()[0]
-        self.faults.append((f"line {self.lines[row]}, column {name!r}: {cells[row]!r} {problem}", remedy))
+        self.faults.append(f"line {self.lines[row]}, column {name!r}: {cells[row]!r} {problem}")
+        self.remedies += remedies if len(self.faults) <= _FAULTS_SHOWN else ()
 
     def raise_faults(self) -> None:
         if self.faults:
-            problems, remedies = (
-                "; ".join(dict.fromkeys(each)) for each in zip(*self.faults[:_FAULTS_SHOWN], strict=True)
+            shown = "; ".join(self.faults[:_FAULTS_SHOWN]) + "; and so on" * (
+                len(self.faults) > _FAULTS_SHOWN
             )
-            more = "; and so on" * (len(self.faults) > _FAULTS_SHOWN)
-            raise InputError(f"{problems}{more}. Correct the file, or pass {remedies}")
+            raise InputError(
+                f"{shown}. Correct the file, or pass {', or '.join(dict.fromkeys(self.remedies))}"
+            )
 
     def _take_plain(
         self, columns: ByName, names: list[str], parse: Callable[[pl.Series], pl.Series]
@@ -113,8 +119,8 @@ class NumberReader:
         fits = {mark: values.is_not_null() | text.is_null() for mark, values in read.items()}
         if (is_word := ~(fits["."] | fits[","])).any():
             remedy = f"{option('missing', text.filter(is_word)[0])} if it marks a gap"
-            remedy += f", or {option('labels', name)} for text" * (name not in self.required)
-            self.fault(name, cells, is_word, "is not a number", remedy)
+            as_text = [f"{option('labels', name)} for text"] * (name not in self.required)
+            self.fault(name, cells, is_word, "is not a number", remedy, *as_text)
             return None
         lead, differ = read["."].count() - read[","].count(), (read["."] != read[","]).fill_null(False)
         own = "." if lead > 0 else "," if lead < 0 else None
@@ -143,9 +149,13 @@ class NumberReader:
         )
 
     def _usual_mark(self, text: pl.Series, read: ByName, differ: pl.Series) -> str | None:
-        """1.234 is a decimal, and so is 1,234 between semicolons. Beside 987 either may be a thousand."""
+        """1,234 is a decimal between semicolons, and 1.234 elsewhere. Beside 987 either may be a thousand."""
         mark = "," if text.filter(differ).str.contains(",", literal=True).any() else "."
         is_usual = self.separator == {".": ",", ",": ";"}[mark]
         sizes, marked = np.abs(read[mark].to_numpy()), differ.to_numpy()
         has_larger = (sizes[~marked] > sizes[marked].max(initial=0) * is_usual).any()
-        return mark if not marked.any() or (not has_larger and (is_usual or mark == ".")) else None
+        return (
+            mark
+            if not marked.any() or (not has_larger and (is_usual or (mark == "." and self.separator != ";")))
+            else None
+        )

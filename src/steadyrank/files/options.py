@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 
 import polars as pl
 
@@ -19,7 +20,7 @@ class ReadOptions:
     expected: list[str] = field(default_factory=list)
     header: bool | None = None
     decimal: str | None = None
-    lines: str | None = None
+    lines: tuple[int, float] = 1, inf  # the first and the last
 
     @cached_property
     def _numbers(self) -> pl.Series:

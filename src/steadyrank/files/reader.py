@@ -1,6 +1,7 @@
 """The one way that data files are read."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import polars as pl
 import polars.selectors as cs
 import scipy.sparse
 
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import InputError, option
 from steadyrank.core.matrices import as_matrix
 from steadyrank.files.cells import typed_frame
 from steadyrank.files.codes import point_out_codes
@@ -57,11 +58,14 @@ def read(
     path = Path(path)
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}")
+    if not (ends := re.fullmatch(r"(\d*)-(\d*)", str(lines or "-"))):
+        raise InputError(f"{option('lines')} takes a first and a last line, as 12-80 or 12-, not {lines!r}")
     if long is None and MOVIELENS_NAME.fullmatch(path.name):
         long = True
+    chosen = max(int(ends[1] or 1), 1), float(ends[2] or "inf")
     words = [str(code).strip() for code in as_list(missing)]
     options = ReadOptions(
-        long, words, as_list(labels), as_list(columns), list(expected), header, decimal, lines
+        long, words, as_list(labels), as_list(columns), list(expected), header, decimal, chosen
     )
     try:
         source = _read(path, options, part, encoding)
@@ -96,7 +100,7 @@ def _read(path: Path, options: ReadOptions, part: str | None, encoding: str | No
         from steadyrank.files.arrays import read_matrix_market
 
         return _from_array(read_matrix_market(text), options, first_index=1)
-    return _from_grid(read_delimited(text), options, notes)
+    return _from_grid(read_delimited(text, options.lines[0]), options, notes)
 
 
 def _from_grid(grid: Grid, options: ReadOptions, notes: list[str]) -> Source:
