@@ -47,6 +47,16 @@ def as_observations(matrix: Matrix) -> Observations:
     return Observations(rows, cols, matrix[rows, cols], (matrix.shape[0], matrix.shape[1]))
 
 
+def joined(first: Observations, second: Observations | None) -> Observations:
+    """The observations of both, in the shape of the last."""
+    if second is None or (not len(second) and second.shape == first.shape):
+        return first
+    rows, cols = (
+        np.append(a, b.astype(a.dtype)) for a, b in ((first.rows, second.rows), (first.cols, second.cols))
+    )
+    return Observations(rows, cols, np.append(first.values, second.values), second.shape)
+
+
 def as_array(observations: Observations, fill: float = np.nan) -> NDArray[np.floating]:
     """The dense form of triples that hold no cell twice."""
     array = np.full(observations.shape, fill, observations.values.dtype, like=observations.values)

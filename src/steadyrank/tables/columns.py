@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from steadyrank.core.errors import InputError, InputTypeError, option
 from steadyrank.tables.frame import Frame
 from steadyrank.tables.ids import named_as_counter, named_as_id, named_as_time, spelled_as_ids
+from steadyrank.tables.long import named_as_pair
 
 _YEAR_NAME = re.compile(r"(?i)[\W_]year$")
 _CLOCK_NAME = re.compile(r"(?i)^(t|ts|time|seconds?|timestamp|date|year)($|[\W_])")
@@ -85,6 +86,13 @@ def looks_long(frame: Frame, modelled: list[int]) -> bool:
     (rows, row_codes), (cols, col_codes) = frame.encoded(0), frame.encoded(1)
     pairs = len(np.unique(row_codes.astype(np.int64) * len(cols) + col_codes))
     return max(len(rows), len(cols)) <= 0.75 * height and pairs >= 0.9 * height
+
+
+def looks_like_pairs(frame: Frame) -> bool:
+    """Two columns, and perhaps a time, that are named as a user and an item or hold no measurement."""
+    if len(frame.names) != 2 + (len(frame.names) == 3 and named_as_time(frame.names[2])):
+        return False
+    return named_as_pair(*frame.names[:2]) or left_out_columns(frame).keys() >= {0, 1}
 
 
 def identifies_rows(frame: Frame, position: int) -> bool:

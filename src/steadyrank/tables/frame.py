@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -131,6 +132,10 @@ class Frame:
 
 def new_frame(backend: Any, columns: dict[str, Any]) -> Any:
     """A native frame from arrays or Narwhals series."""
+    if backend != "pyarrow" and all(isinstance(each, np.ndarray) and len(each) for each in columns.values()):
+        # Through Narwhals, one user's list would take several times as long to wrap as to find.
+        plain = {name: each.tolist() if each.dtype == object else each for name, each in columns.items()}
+        return import_module(backend).DataFrame(plain)
 
     def series(name: str, values: Any) -> Any:
         if not isinstance(values, np.ndarray):

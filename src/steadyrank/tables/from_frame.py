@@ -18,6 +18,7 @@ from steadyrank.tables.columns import (
     require_numbers,
 )
 from steadyrank.tables.frame import Frame
+from steadyrank.tables.ids import named_as_time
 from steadyrank.tables.labels import Labels
 from steadyrank.tables.long import triple_columns
 from steadyrank.tables.table import Layout, Table, blank_codes
@@ -66,20 +67,22 @@ def read_wide(
     return Table(matrix, rows, cols, Layout(frame.backend, modelled, left_out, index=index), kept)
 
 
-def read_long(frame: Frame, long: Sequence[Any] | bool, missing: list[Any]) -> Table:
+def read_long(frame: Frame, long: Sequence[Any] | bool, missing: list[Any], pairs: bool = False) -> Table:
+    """With `pairs`, the frame may lack a value column, and each line then counts 1."""
     names = _first_three(frame) if isinstance(long, bool) else [] if isinstance(long, str) else list(long)
-    if len(names) != 3 or len(set(names)) != 3:
+    if len(names) not in (3 - pairs, 3) or len(set(names)) != len(names):
         raise InputError(f"long needs three columns, for row, column and value; it got {names or long!r}")
     positions = [frame.position(name, "long") for name in names]
-    require_numbers(frame, positions[2])
+    for position in positions[2:]:
+        require_numbers(frame, position)
     for name, position in zip(names[:2], positions, strict=False):
         column = frame.column(position)
         gaps = column.is_null() | column.is_nan() if frame.dtypes[position].is_float() else column.is_null()
         if gaps.any():
             raise InputError(f"column {name!r} has no id in row {gaps.arg_true()[0]}")
     (rows, row_codes), (cols, col_codes) = map(frame.encoded, positions[:2])
-    values = frame.numbers(positions[2:])[:, 0]
-    blank_codes(values, missing)
+    values = frame.numbers(positions[2:])[:, 0] if positions[2:] else np.ones(len(row_codes), np.float32)
+    blank_codes(values, missing if positions[2:] else [])
     if np.isinf(values).any():
         line = np.isinf(values).argmax()
         raise infinite_cell(repr(rows.name(row_codes[line])), repr(cols.name(col_codes[line])))
@@ -92,7 +95,9 @@ def read_long(frame: Frame, long: Sequence[Any] | bool, missing: list[Any]) -> T
 
 
 def _first_three(frame: Frame) -> list[Any]:
-    """Unless the names show that the value comes later, as `rating` after `date`."""
+    """Unless the names show that the value comes later, as `rating` after `date`, or that there is none."""
+    if len(frame.names) == 3 and (frame.dtypes[2].is_temporal() or named_as_time(frame.names[2])):
+        return frame.names[:2]
     if len(frame.names) <= 3:
         return frame.names
     named = triple_columns(frame.names, lambda name: identifies_rows(frame, frame.positions[name]))

@@ -47,6 +47,10 @@ def triple_columns(
     return [name for name in roles if name is not None]
 
 
+def named_as_pair(first: Any, second: Any) -> bool:
+    return _named([first], [_ROW]) is not None and _named([second], [_COL]) is not None
+
+
 def _named(names: Sequence[Any], patterns: Sequence[str]) -> Any:
     found = (
         name for pattern in patterns for name in names if re.fullmatch(pattern, str(name), re.IGNORECASE)

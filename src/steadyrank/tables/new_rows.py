@@ -48,7 +48,8 @@ def _from_frame(data: Any, like: Table, long: Any, missing: list[float]) -> Tabl
     if not len(frame.body):
         raise InputError("new_rows has no rows")
     if long:
-        return _on_known_columns(read_long(frame, long, missing), frame, like.cols)
+        pairs = len(like.layout.long or ()) == 2
+        return _on_known_columns(read_long(frame, long, missing, pairs), frame, like.cols)
     if like.cols.names is None:
         return read_wide(frame, {}, None, None, check_long=False, missing=missing)
     names = like.cols.values.tolist()

@@ -23,15 +23,18 @@ def read_table(
     index: Any = None,
     missing: Any = (),
     absent: Absent = "missing",
+    pairs: bool = False,
 ) -> Table:
     """Check and label `data`; the arguments are those of `fit`. Later changes to `data` do not reach it.
 
-    `labels` may map each name to the reason that the summary gives.
+    `labels` may map each name to the reason that the summary gives. `pairs` admits a log without values.
     """
     codes = as_list(missing)
     if is_frame(data):
         reasons = dict(labels) if isinstance(labels, Mapping) else dict.fromkeys(as_list(labels))
-        table = _read_frame(data, long, reasons, None if columns is None else as_list(columns), index, codes)
+        table = _read_frame(
+            data, long, reasons, None if columns is None else as_list(columns), index, codes, pairs
+        )
         if absent == "zero" and table.layout.long:
             raise InputError(
                 f"{option('absent', 'zero')} applies to sparse matrices and Observations; pivot a long frame"
@@ -70,13 +73,17 @@ def _read_frame(
     columns: list[Any] | None,
     index: Any,
     missing: list[Any],
+    pairs: bool,
 ) -> Table:
+    from steadyrank.tables.columns import looks_like_pairs
     from steadyrank.tables.frame import Frame
     from steadyrank.tables.from_frame import read_long, read_wide
 
     frame = Frame.of(data)
     if not len(frame.body) or not frame.names:
         raise InputError("data has no observed value")
+    if pairs and long is None and columns is None and index is None and not labels:
+        long = looks_like_pairs(frame) or None
     if not long:
         chosen = None if columns is None else [frame.position(name, "columns") for name in columns]
         return read_wide(frame, labels, chosen, index, check_long=long is None, missing=missing)
@@ -84,4 +91,4 @@ def _read_frame(
         raise InputTypeError(
             f"{option('columns')} and {option('index')} apply to wide tables, and this one is long"
         )
-    return read_long(frame, long, missing)
+    return read_long(frame, long, missing, pairs)
