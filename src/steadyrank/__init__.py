@@ -32,12 +32,13 @@ if TYPE_CHECKING:
     from steadyrank.losses.cellwise import Quantile as Quantile
     from steadyrank.losses.cellwise import Squared as Squared
     from steadyrank.model.fit import fit as fit
+    from steadyrank.model.loading import load as load
     from steadyrank.model.model import Model as Model
-    from steadyrank.model.model import load as load
 
 _NAMES_BY_MODULE = {
     "model.fit": ["fit"],
-    "model.model": ["Model", "load"],
+    "model.loading": ["load"],
+    "model.model": ["Model"],
     "core.errors": [
         "ConvergenceWarning",
         "DataWarning",

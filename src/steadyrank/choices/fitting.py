@@ -12,7 +12,6 @@ from steadyrank.choices import gram
 from steadyrank.choices.histories import scaled
 from steadyrank.choices.model import ChoiceModel
 from steadyrank.choices.tuning import hold_out, tuned
-from steadyrank.core.errors import InputError
 from steadyrank.core.memory import require_memory
 
 RANK = 128
@@ -22,8 +21,6 @@ _LITTLE = 0.05  # a share of the choices that the links can do without
 
 def fit_choices(histories: csr_array, *, rank: int | None = None, seed: int = 0) -> ChoiceModel:
     """Fit on all but some held-out choices, tune on those, and take them in with one more step."""
-    if not histories.nnz:
-        raise InputError("data holds no choice: every count is 0")
     rank, rng = min(rank or RANK, *histories.shape), np.random.default_rng(seed)
     height, width = histories.shape
     require_memory(
@@ -34,7 +31,7 @@ def fit_choices(histories: csr_array, *, rank: int | None = None, seed: int = 0)
     kept, held = hold_out(histories, rng)
     with serial_blas():
         model = tuned(_stepped(kept, np.zeros((width, 0), np.float32), rank, _STEPS, rng), kept, held)
-        relink = held.nnz > _LITTLE * histories.nnz
+        model, relink = replace(model, tuned_on=histories.nnz), held.nnz > _LITTLE * histories.nnz
         return _stepped(histories, model.loadings, rank, 1, rng, model, relink=relink)
 
 

@@ -18,7 +18,9 @@ def histories_of(observations: Observations, *, counted: bool) -> csr_array:
     cells = observations.rows.astype(index, copy=False), observations.cols.astype(index, copy=False)
     histories = csr_array((values, cells), observations.shape)
     histories.eliminate_zeros()
-    strengths = np.log1p(histories.data) / np.log(2) if counted else np.ones(histories.nnz, np.float32)
+    strengths = (
+        np.log1p(histories.data, dtype=float) / np.log(2) if counted else np.ones(histories.nnz, np.float32)
+    )
     histories.data = strengths.astype(np.float32, copy=False)
     return histories
 
@@ -27,9 +29,11 @@ def row_of_each(matrix: csr_array) -> NDArray:
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
 
 
-def with_entries(matrix: csr_array, values: NDArray) -> csr_array:
-    """The cells of `matrix` with other values, without those that are 0."""
-    changed = csr_array((values, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
+def without_cells(matrix: csr_array, dropped: NDArray) -> csr_array:
+    """`dropped` is a mask over the stored entries."""
+    if not dropped.any():
+        return matrix
+    changed = csr_array((matrix.data * ~dropped, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
     changed.eliminate_zeros()
     return changed
 

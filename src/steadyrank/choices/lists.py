@@ -88,20 +88,43 @@ class Ranker:
         cols, scores = np.full((len(rows), n), -1), np.full((len(rows), n), -np.inf, np.float32)
 
         def search(part: slice) -> None:
-            given = indptr, chosen, weights = self._given(histories, rows[part])
-            left = aligned_empty((len(indptr) - 1, self._sources.shape[1]), np.float32)
-            gather_wide(0, len(left), indptr, chosen, weights, self._sources, left)
+            given = indptr, chosen, _ = self._given(histories, rows[part])
             if barred is None:
                 indptr, chosen = np.zeros_like(indptr), chosen[:0]
             elif barred is not histories:
                 indptr, chosen, _ = self._given(barred, rows[part])
             own = self._appeal[:0] if row_appeal is None else padded(row_appeal[part], np.float32)
             bars, logits = (indptr, self.places[chosen]), (own, self._appeal)
-            best_in_product(left, tiles, given, self._links, bars, logits, cols[part], scores[part])
+            best_in_product(
+                self._factors(*given), tiles, given, self._links, bars, logits, cols[part], scores[part]
+            )
 
         step = min(max(len(rows) // (4 * thread_count()), _FEWEST_ROWS), _MOST_ROWS)
         parallel_map(search, [slice(first, first + step) for first in range(0, len(rows), step)])
         return Lists(np.where(cols < 0, -1, self.order[cols]), scores)
+
+    def scores(self, histories: csr_array, rows: NDArray, cols: NDArray) -> NDArray:
+        """Of cells, without appeal; 0 where an index is -1."""
+        (targets, strengths), width, out = self._links, len(self.places), np.zeros(len(rows))
+        links = csr_array(
+            (strengths.ravel(), targets.ravel(), np.arange(width + 1) * targets.shape[1]), (width, width)
+        )
+        tiles = self._tiles.reshape(len(self._lengths), -1, LANES)
+        known = np.flatnonzero((rows >= 0) & (cols >= 0))
+        for part in (
+            np.array_split(known[np.argsort(rows[known])], len(known) // _MOST_ROWS + 1) if len(known) else ()
+        ):
+            distinct, lines = np.unique(rows[part], return_inverse=True)
+            given, places = self._given(histories, distinct), self.places[cols[part]]
+            linked = csr_array(given[::-1], (len(distinct), width)) @ links
+            own = tiles[places // LANES, :, places % LANES]
+            out[part] = np.einsum("nk,nk->n", self._factors(*given)[lines], own) + linked[lines, places]
+        return out
+
+    def _factors(self, indptr: NDArray, cols: NDArray, weights: NDArray) -> NDArray:
+        out = aligned_empty((len(indptr) - 1, self._sources.shape[1]), np.float32)
+        gather_wide(0, len(out), indptr, cols, weights, self._sources, out)
+        return out
 
     def _given(self, histories: csr_array, rows: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """`histories[rows]` with its columns scaled, as (indptr, cols, values)."""

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+_MOST_GROWTH = 1.25
 
 
 class Shrinkage(NamedTuple):
@@ -33,10 +36,16 @@ class ChoiceModel:
     # The share of held-out choices among the first 10 of a list, and of a list by popularity; NaN if unknown.
     recall: float = float("nan")
     popular_recall: float = float("nan")
+    informative: bool = False  # whether its lists clearly beat chance
+    tuned_on: int = 0  # choices
 
     @property
     def rank(self) -> int:
         return self.loadings.shape[1]
+
+    def suits(self, histories: csr_array) -> bool:
+        """Whether the log has grown so little since the tuning that a refresh will do."""
+        return histories.nnz <= _MOST_GROWTH * self.tuned_on
 
     @property
     def eigenvalues(self) -> NDArray:

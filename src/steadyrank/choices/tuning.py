@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from steadyrank.choices.histories import row_of_each, with_entries
+from steadyrank.choices.histories import row_of_each, without_cells
 from steadyrank.choices.lists import Ranker
 from steadyrank.choices.model import ChoiceModel, Shrinkage
 
@@ -15,6 +15,7 @@ LIST = 10
 _HELD_SHARE = 0.15
 _MOST_ROWS, _MOST_CHOICES = 3000, 120_000  # of the rows that are tuned on
 _FEWEST_HELD = 100  # with fewer, the defaults are a better guess than the search
+_LEAST_LIFT = 1.25  # over lists drawn at random
 _LADDERS = {
     "floor": (1.0, 0.4),
     "link_weight": (0.0, 0.6, 1.2),
@@ -34,7 +35,7 @@ def hold_out(histories: csr_array, rng: np.random.Generator) -> tuple[csr_array,
         histories.indptr[rows], lengths[rows], rng.binomial(lengths[rows], _HELD_SHARE), strict=True
     ):
         held[start + rng.permutation(length)[: min(count, length - 1)]] = True
-    return with_entries(histories, histories.data * ~held), with_entries(histories, histories.data * held)
+    return without_cells(histories, held), without_cells(histories, ~held)
 
 
 def tuned(model: ChoiceModel, kept: csr_array, held: csr_array) -> ChoiceModel:
@@ -72,4 +73,13 @@ def tuned(model: ChoiceModel, kept: csr_array, held: csr_array) -> ChoiceModel:
                 break
     popular = hits(ranker(best).best(csr_array(kept.shape, dtype=np.float32), rows, LIST, barred=kept).cols)
     recalls = (float(np.mean(found.sum(axis=1) / wanted)) for found in (hits_under(best), popular))
-    return replace(model, shrinkage=best, recall=next(recalls), popular_recall=next(recalls))
+    open_ = np.count_nonzero(model.counts) - np.diff(kept.indptr)[rows]
+    by_chance = float(np.sum(wanted * LIST / open_.clip(LIST)))
+    informative = hits_under(best).sum() > max(_LEAST_LIFT * by_chance, by_chance + 4 * by_chance**0.5)
+    return replace(
+        model,
+        shrinkage=best,
+        recall=next(recalls),
+        popular_recall=next(recalls),
+        informative=bool(informative),
+    )

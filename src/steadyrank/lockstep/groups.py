@@ -26,13 +26,20 @@ class Group(NamedTuple):
 
 
 def find_groups(
-    log: Observations, favours: NDArray, partners: Partners, row_scores: NDArray, pushes: Pushes
+    log: Observations,
+    favours: NDArray,
+    partners: Partners,
+    row_scores: NDArray,
+    pushes: Pushes,
+    pushed: NDArray,
 ) -> list[Group]:
     """The strangest first.
 
     Accounts are joined if both are in lockstep and close to each other, or if both have a suspect line on one
-    item. A real account that a suspect one copied is not joined to it. A group pushes the items where its
-    lines are suspect, and those that have most of their top marks, and three or more, from it.
+    item. A real account that a suspect one copied is not joined to it.
+
+    A group's items are those of `pushed` on which its lines are suspect. If there are none, they are those
+    that have most of their top marks, and three or more, from it.
     """
     height, width = log.shape
     backers, backed = log.rows[pushes.suspect], log.cols[pushes.suspect]
@@ -51,9 +58,10 @@ def find_groups(
     all_favours = np.bincount(log.cols[favours], minlength=width)
 
     def described(rows: NDArray, own: NDArray) -> Group:
-        cols, given = np.unique(log.cols[own[favours[own]]], return_counts=True)
-        dominated = cols[(given >= _SMALLEST) & (2 * given > all_favours[cols])]
-        cols = np.union1d(dominated, log.cols[own[pushes.suspect[own]]])
+        cols = np.intersect1d(log.cols[own[pushes.suspect[own]]], pushed)
+        if not len(cols):
+            cols, given = np.unique(log.cols[own[favours[own]]], return_counts=True)
+            cols = cols[(given >= _SMALLEST) & (2 * given > all_favours[cols])]
         cols = cols[np.argsort(-pushes.scores[cols], kind="stable")]
         return Group(rows, cols, float(max(row_scores[rows].mean(), pushes.scores[cols].max(initial=0))))
 

@@ -13,13 +13,16 @@ from steadyrank.core.checkpoint import Checkpoint
 from steadyrank.core.devices import Device, is_tensor
 from steadyrank.core.errors import InputError, option
 from steadyrank.core.matrices import Absent
-from steadyrank.core.progress import Progress, reporter
+from steadyrank.core.progress import Progress, Step, reporter
 from steadyrank.factor.fitting import fit_factors
 from steadyrank.factor.saves import FORMAT
 from steadyrank.factor.scaling import Kind
 from steadyrank.model.blocks import observed_counts
+from steadyrank.model.choosing import LazyChoices
 from steadyrank.model.components import Subspace
+from steadyrank.model.counts import holds_choices
 from steadyrank.model.model import Model
+from steadyrank.model.of_choices import fit_to_choices
 from steadyrank.model.preparation import prepare
 from steadyrank.model.review import FALSE_ALARM, Review
 from steadyrank.model.scale import Bounds
@@ -32,7 +35,7 @@ def fit(
     data: Any,
     *,
     method: Literal["auto", "convex"] = "auto",
-    kind: Kind | None = None,
+    kind: Kind | Literal["choices"] | None = None,
     long: Sequence[Any] | bool | None = None,
     labels: Any = (),
     columns: Any = None,
@@ -56,8 +59,10 @@ def fit(
             Polars or Arrow table. A Dask array, or a Dask data frame of triples, is fitted on the cluster.
         method: "auto", an empirical-Bayes factor model, predicts best. "convex" minimises a loss plus a
             weighted nuclear norm, cross-validated, and certifies its optimum.
-        kind: "table" (a unit for each column) or "ratings" (one scale, with offsets both ways).
-        long: The frame's row, column and value columns by name, or True for its first three.
+        kind: "table" (a unit for each column), "ratings" (one scale, with offsets both ways) or
+            "choices" (clicks or counts, where what is absent was not chosen).
+        long: The frame's row, column and value columns by name, or True for its first three. A log of
+            choices needs no value column.
         labels: Columns of a wide frame to leave out, beside its text, dates, ids and times.
         columns: Exactly the columns of a wide frame to model.
         index: The column that labels a wide frame's rows.
@@ -76,8 +81,8 @@ def fit(
     """
     if method not in ("auto", "convex"):
         raise InputError(f"method must be 'auto' or 'convex', not {method!r}")
-    if kind not in (None, "table", "ratings"):
-        raise InputError(f"kind must be 'table', 'ratings' or None, not {kind!r}")
+    if kind not in (None, "table", "ratings", "choices"):
+        raise InputError(f"kind must be 'table', 'ratings', 'choices' or None, not {kind!r}")
     if method == "auto" and (loss is not None or penalty is not None):
         raise InputError(f"loss and penalty apply to {option('method', 'convex')}")
     remote = is_dask(data.matrix if isinstance(data, Table) else data)
@@ -86,8 +91,18 @@ def fit(
             f"{option('method', 'convex')} takes no Dask data and no checkpoint; "
             f"use {option('method', 'auto')}, or solve"
         )
+    for_values = {"method": method != "auto", "log": log is not False, "bounds": bounds is not None}
+    for_values |= {
+        "checkpoint": checkpoint is not None,
+        "device": device is not None,
+        "absent": absent != "missing",
+    }
+    given = [option(name) for name, is_given in for_values.items() if is_given] + ["Dask data"] * remote
+    if kind == "choices" and given:
+        raise InputError(f"{option('kind', 'choices')} does not go with {given[0]}")
+    may_be_choices = kind == "choices" or (kind is None and not given)
     device, codes, report = chosen_device(device, data), as_list(missing), reporter(progress)
-    if remote:
+    if remote and kind != "choices":
         from steadyrank.model.remote import FitOptions, fit_on_cluster
 
         if as_list(labels) or columns is not None or index is not None or absent != "missing":
@@ -109,11 +124,21 @@ def fit(
         data
         if isinstance(data, Table)
         else read_table(
-            data, long=long, labels=labels, columns=columns, index=index, missing=codes, absent=absent
+            data,
+            long=long,
+            labels=labels,
+            columns=columns,
+            index=index,
+            missing=codes,
+            absent=absent,
+            pairs=may_be_choices,
         )
     )
     if rank is not None:
         require_rank(rank, table.matrix.shape)
+    if kind == "choices" or (may_be_choices and holds_choices(table)):
+        report(Step("fit", 0.0, "choices"))
+        return fit_to_choices(table, rank, seed, [float(code) for code in codes], absent)
     (observations, kind, scale), search = prepare(table, kind, log, bounds), None
     if method == "auto":
         with _working_on(device):
@@ -140,6 +165,7 @@ def fit(
         absent=absent,
         search=search,
         reviewed=reviewed,
+        choices=LazyChoices(seed),
     )
 
 

@@ -3,9 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from steadyrank.core.matrices import as_observations
+from steadyrank.core.matrices import as_observations, joined
+from steadyrank.core.observations import Observations
 from steadyrank.factor.posterior import Posterior
 from steadyrank.factor.posterior.folding import Fitted, fold_in
+from steadyrank.model.history import earlier_lines
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import FALSE_ALARM, Review
 from steadyrank.model.walls import rows_past_walls
@@ -15,24 +17,29 @@ from steadyrank.tables.table import Table
 
 def solve_new_rows(model: ModelParts, new_rows: Any) -> tuple[Table, Posterior]:
     """The rows as read, and their posterior."""
-    table, fitted = _solved(model, new_rows, None, keep_pass=False)
+    table, _, fitted = _solved(model, new_rows, None, keep_pass=False)
     return table, fitted.posterior
 
 
 def folded_in(model: ModelParts, new_rows: Any, long: Any) -> dict[str, Any]:
     """The parts that are new in the model of `new_rows`."""
-    table, (posterior, surprise) = _solved(model, new_rows, long, keep_pass=True)
+    table, earlier, (posterior, surprise) = _solved(model, new_rows, long, keep_pass=True)
     reviewed = Review.of(posterior, model.scale.modelled(table), FALSE_ALARM, surprise)
     scale = replace(
         model.scale, free_rows=rows_past_walls(model.scale.walls, table.matrix, reviewed.flagged.places)
     )
-    return {"table": table, "posterior": posterior, "reviewed": reviewed, "scale": scale}
+    return {"table": table, "posterior": posterior, "reviewed": reviewed, "scale": scale, "earlier": earlier}
 
 
-def _solved(model: ModelParts, new_rows: Any, long: Any, keep_pass: bool) -> tuple[Table, Fitted]:
+def _solved(
+    model: ModelParts, new_rows: Any, long: Any, keep_pass: bool
+) -> tuple[Table, Observations, Fitted]:
     table = read_new_rows(new_rows, model.table, long, model.missing, model.absent)
-    seen = as_observations(model.scale.modelled(table))
+    earlier = earlier_lines(model, table)
+    # The earlier lines come last, so that the pass begins with the table's own.
+    whole = replace(table, matrix=joined(as_observations(table.matrix), earlier)) if len(earlier) else table
+    seen = as_observations(model.scale.modelled(whole))
     known = model.known_cols[seen.cols]
     if known.all():
-        return table, fold_in(model.posterior, seen, keep_pass=keep_pass)
-    return table, fold_in(model.posterior, seen.take(known))
+        return table, earlier, fold_in(model.posterior, seen, keep_pass=keep_pass)
+    return table, earlier, fold_in(model.posterior, seen.take(known))

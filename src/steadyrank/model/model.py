@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.core.errors import option
-from steadyrank.model import filling, prediction, ranking, scores
+from steadyrank.lockstep import Group
+from steadyrank.model import filling, fraud, prediction, ranking, scores
 from steadyrank.model.folding import folded_in, solve_new_rows
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import FALSE_ALARM
-from steadyrank.model.storage import read_parts, write_parts
+from steadyrank.model.storage import write_parts
 from steadyrank.model.summary import Summary, summarise
+from steadyrank.model.updating import updated
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -68,7 +69,7 @@ class Model(ModelParts):
         return self.table.records(found | {"score": np.abs(distances)}, rows if with_labels else None)
 
     def row_scores(self, *, parts: bool = False) -> Any:
-        """One number a row; higher is stranger. `parts` adds the distances that it comes from."""
+        """One number a row; higher is stranger. `parts` adds the figures that it comes from."""
         facts = self.row_facts
         rarity = (
             facts.rarity if facts else scores.row_rarity(self.posterior, self.table.matrix, self.col_counts)
@@ -76,13 +77,14 @@ class Model(ModelParts):
         found = self._typical_rows.scores(
             scores.row_positions(self.posterior), self.review().row_distances, rarity
         )
-        return self._scored("row", found, parts)
+        return self._scored("row", fraud.with_lockstep(found, fraud.own_audit(self)), parts)
 
     def column_scores(self, *, parts: bool = False) -> Any:
         """`row_scores` for the columns."""
         positions, distances = scores.col_positions(self.posterior), self.review().col_distances
         typical = scores.Typical.of(positions[self.known_cols], distances[self.known_cols])
-        return self._scored("col", typical.scores(positions, distances), parts)
+        found = fraud.with_pushes(typical.scores(positions, distances), fraud.own_audit(self))
+        return self._scored("col", found, parts)
 
     def components(self) -> Any:
         """Orthonormal axes in column units, by falling variance: a line for each column of the data."""
@@ -99,34 +101,56 @@ class Model(ModelParts):
     def fold_in(self, new_rows: Any, *, long: Any = None) -> "Model":
         """The model of `new_rows` over the same columns, without refitting: it imputes, scores, recommends.
 
-        Each row is solved by itself, and robustly. `long` is as in `fit`, and defaults to the fitted form.
+        Each row is solved by itself, and robustly. A known row of a long frame keeps its earlier lines.
+        `long` is as in `fit`, and defaults to the fitted form.
         """
         return replace(
             self, **folded_in(self, new_rows, long), fitted_rows=self._typical_rows, row_facts=None
         )
 
-    def recommend(self, rows: Any = None, n: int = 10, *, include_seen: bool = False) -> Any:
-        """The `n` best columns of each row, or of all: `row`, `rank`, `col`, `prediction` and `known_row`."""
-        return ranking.recommendations(self, rows, n, None if include_seen else self._seen)
+    def update(self, new: Any, *, long: Any = None) -> "Model":
+        """A model that also knows these lines of a log, or these rows of a table, without a refit.
 
-    def summary(self) -> Summary:
-        """What was modelled and chosen, and the held-out error beside a baseline."""
-        return summarise(self)
+        Lines may name new rows and new columns. `long` is as in `fit`, and defaults to the fitted names.
+        """
+        return replace(self, **updated(self, new, long))
+
+    def recommend(
+        self,
+        rows: Any = None,
+        n: int = 10,
+        *,
+        by: ranking.Order = "choice",
+        among: Any = None,
+        exclude: Any = None,
+        include_seen: bool = False,
+    ) -> Any:
+        """The `n` best columns of each row, or of all: those that it is likely to choose and to like.
+
+        The table has `row`, `rank`, `col`, `prediction`, `known_row` and `score`. `by="rating"` goes by the
+        prediction alone. `among` lists the only columns to offer, and `exclude` those never to offer.
+        """
+        return ranking.recommendations(self, rows, n, by, among, exclude, include_seen)
+
+    def groups(self) -> list[Group]:
+        """Sets of accounts in lockstep, strangest first: `rows`, the `cols` that they push, and `score`."""
+        return fraud.groups(self)
+
+    def summary(self, *, lists: bool = True) -> Summary:
+        """What was modelled and chosen, and the held-out error beside a baseline.
+
+        For ratings it fits the model of choices, to report its recall, unless `lists` is false.
+        """
+        return summarise(self, lists)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with the data it was fitted to, to one file for `load`."""
+        if self.is_folded:  # the file will not hold the log to learn them from
+            self.choices.get()
         write_parts(self, path)
 
     def __repr__(self) -> str:
         return f"<Model: {self.shape[0]:,} x {self.shape[1]:,} {self.kind}, rank {self.rank}, {self.method}>"
-
-    @cached_property
-    def _seen(self) -> Any:
-        self.require_data(
-            "leaving out seen columns",
-            f"pass {option('include_seen', True)}, or serve the rows that you want as new ones",
-        )
-        return ranking.seen_pattern(self.table.matrix)
 
     @cached_property
     def _typical_rows(self) -> scores.Typical:
@@ -140,8 +164,3 @@ class Model(ModelParts):
         if not parts:
             return self.table.labelled(axis, {"score": found["score"]}, series=True)
         return self.table.labelled(axis, found) if self.table.layout.backend else self.table.records(found)
-
-
-def load(path: str | os.PathLike[str]) -> Model:
-    """Read a file that `Model.save` wrote. Nothing in it is ever run."""
-    return Model(**vars(read_parts(path)))

@@ -1,18 +1,23 @@
 """What a `Model` is made of. The files beside this one work out its answers from these parts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
+from steadyrank.choices import histories_of
 from steadyrank.convex.tuning.record import Search
 from steadyrank.core.errors import InputError
-from steadyrank.core.matrices import Absent
+from steadyrank.core.matrices import Absent, as_observations, joined
+from steadyrank.core.observations import Observations
 from steadyrank.factor.posterior import Posterior
 from steadyrank.factor.scaling import Kind
 from steadyrank.model import scores
 from steadyrank.model.blocks import observed_counts
+from steadyrank.model.choosing import LazyChoices, Log
 from steadyrank.model.components import Subspace
 from steadyrank.model.review import FALSE_ALARM, Review
 from steadyrank.model.scale import Scale
@@ -33,6 +38,16 @@ class ModelParts:
     fitted_rows: scores.Typical | None = None  # what new rows are compared with; set by `fold_in`
     reviewed: Review | None = None  # from the last pass of the fit, which spares another
     row_facts: RowFacts | None = None  # after a fit on a cluster, whose `table` holds the outliers alone
+    choices: LazyChoices = field(default_factory=LazyChoices)
+    earlier: Observations | None = None  # what was known of the rows before; set by `fold_in`
+
+    def __post_init__(self) -> None:
+        if self.choices.log is None and self.kind != "table" and not (self.is_folded or self.row_facts):
+            self.choices.log = Log(self.table, self.choices.rated)
+
+    @property
+    def is_folded(self) -> bool:
+        return self.earlier is not None or self.fitted_rows is not None
 
     @property
     def method(self) -> str:
@@ -44,8 +59,8 @@ class ModelParts:
         return None if self.search is None else self.search.gap
 
     @property
-    def kind(self) -> Kind:
-        return self.posterior.kind
+    def kind(self) -> Kind | Literal["choices"]:
+        return self.posterior.kind if self.choices.rated else "choices"
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -66,6 +81,15 @@ class ModelParts:
     @cached_property
     def row_counts(self) -> NDArray:
         return self.row_facts.counts if self.row_facts else observed_counts(self.table.matrix)[0]
+
+    @cached_property
+    def histories(self) -> csr_array:
+        """The columns that each row has."""
+        if self.choices.log and not self.is_folded:
+            return self.choices.log.histories
+        return histories_of(
+            joined(as_observations(self.table.matrix), self.earlier), counted=not self.choices.rated
+        )
 
     @cached_property
     def known_cols(self) -> NDArray[np.bool_]:

@@ -26,11 +26,20 @@ class AskedCells:
             label = np.broadcast_to(model.table.cols.asked(cols), j.shape)[j == UNSEEN].tolist()[0]
             raise InputError(f"cols holds {label!r}, which is not a modelled column, so its unit is unknown")
         self.rows, self.cols, self.shape = i.ravel(), j.ravel(), i.shape
+        self._labels = rows, cols
 
     def warn_of_unseen(self) -> None:
         if unseen := np.count_nonzero((self.rows == UNSEEN) | (self.cols == UNSEEN)):
             message = f"{unseen:,} of {self.rows.size:,} pairs have an unseen label and get the offsets alone"
             warnings.warn(f"{message}; `predictions` marks them", stacklevel=3)
+
+    def table(self, model: ModelParts, figures: dict[str, NDArray]) -> Any:
+        """The figures, between the labels and whether those are known."""
+        table, (rows, cols) = model.table, self._labels
+        rows, cols = np.broadcast_arrays(table.rows.asked(rows), table.cols.asked(cols))
+        known = were_observed(model.row_counts, self.rows), were_observed(model.col_counts, self.cols)
+        labels = {"row": rows.flatten(), "col": cols.flatten()}
+        return table.records(labels | figures | {"known_row": known[0], "known_col": known[1]})
 
     def shaped(self, values: NDArray) -> NDArray:
         """One pair gives a number."""
@@ -49,15 +58,9 @@ def interval(model: ModelParts, rows: NDArray, cols: NDArray, level: float) -> t
 
 
 def predictions(model: ModelParts, rows: Any, cols: Any, level: float) -> Any:
-    table, cells = model.table, AskedCells(model, rows, cols)
-    i, j = cells.rows, cells.cols
-    row_labels, col_labels = np.broadcast_arrays(table.rows.asked(rows), table.cols.asked(cols))
-    low, high = interval(model, i, j, level)
-    return table.records(
-        {"row": row_labels.flatten(), "col": col_labels.flatten()}
-        | {"prediction": means(model, i, j), "low": low, "high": high}
-        | {"known_row": were_observed(model.row_counts, i), "known_col": were_observed(model.col_counts, j)}
-    )
+    cells = AskedCells(model, rows, cols)
+    low, high = interval(model, cells.rows, cells.cols, level)
+    return cells.table(model, {"prediction": means(model, cells.rows, cells.cols), "low": low, "high": high})
 
 
 def were_observed(counts: NDArray, positions: NDArray) -> NDArray[np.bool_]:

@@ -41,10 +41,7 @@ class Typical:
     def of(cls, factors: NDArray, distances: NDArray, rarity: NDArray | None = None) -> "Typical":
         unscaled = cls(*_core(factors), np.zeros(0), np.zeros(0))
         parts = np.column_stack(list(unscaled._parts(factors, distances, rarity).values())) ** _POWER
-        medians = np.median(parts, axis=0)
-        spreads = np.maximum(
-            1.4826 * np.median(np.abs(parts - medians), axis=0), _LEAST_SPREAD * medians.clip(1)
-        )
+        medians, spreads = _medians_and_spreads(parts)
         # Factors often come in clusters, and those outside the core are not all strange.
         spreads[1] = max(spreads[1], (np.quantile(parts[:, 1], 0.9) - medians[1]) / 1.2816)
         return replace(unscaled, medians=medians, spreads=spreads)
@@ -62,6 +59,18 @@ class Typical:
         return {"distance_to": distances, "distance_within": within} | (
             {} if rarity is None else {"rarity": rarity}
         )
+
+
+def deviations(part: NDArray, known: NDArray) -> NDArray:
+    """One part by itself, as `Typical.scores` measures it."""
+    median, spread = _medians_and_spreads(part[known, None] ** _POWER)
+    return (part**_POWER - median) / spread
+
+
+def _medians_and_spreads(parts: NDArray) -> tuple[NDArray, NDArray]:
+    medians = np.median(parts, axis=0)
+    spreads = 1.4826 * np.median(np.abs(parts - medians), axis=0)
+    return medians, np.maximum(spreads, _LEAST_SPREAD * medians.clip(1))
 
 
 def row_rarity(posterior: Posterior, matrix: Matrix, col_counts: NDArray) -> NDArray | None:

@@ -7,11 +7,16 @@ from typing import Any
 import numpy as np
 
 from steadyrank.convex.tuning.record import Search
+from steadyrank.model.fraud import pushed_labels
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import FALSE_ALARM
 
 _NAMES_SHOWN = 12
-_KINDS = {"table": "table (a unit for each column)", "ratings": "ratings (one scale, offsets both ways)"}
+_KINDS = {
+    "table": "table (a unit for each column)",
+    "ratings": "ratings (one scale, offsets both ways)",
+    "choices": "choices (what is absent was not chosen)",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +43,11 @@ class Summary:
     # The level and the words of a quick `theory.trust`; None after `fold_in` or on a cluster.
     trust: str | None
     verdict: str | None
+    # The share of held-out choices in lists of 10, and in lists by popularity; None if not measured.
+    recall: float | None
+    popular_recall: float | None
+    lists_by: str | None  # "choice", or "rating" where choices cannot be foretold
+    pushed: list[Any]  # columns with suspect lines, which the model of choices leaves out
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -54,7 +64,7 @@ class Summary:
         height, width = self.shape
         low, high = self.bounds
         share = self.observations / (height * width)
-        return {
+        facts = {
             "Data": f"{height:,} rows x {width:,} columns, {self.observations:,} observations "
             f"({100 * share:.3g}% of the cells)",
             "Read as": _KINDS[self.kind],
@@ -72,7 +82,20 @@ class Summary:
             "Outliers": f"{self.outliers:,} cells; at a false-alarm rate of {self.false_alarm:g}, "
             f"clean data would give about {self.false_alarm * self.observations:,.1f}",
             "Trust": self.verdict or "",
+            "Lists": self.about_lists(),
+            "Pushed": _listed(self.pushed) + "; groups names the accounts" * bool(self.pushed),
         }
+        if self.kind == "choices":
+            facts |= dict.fromkeys(["Held-out error", "Outliers"], "")
+            facts |= {"Method": "each column regressed on the others", "Rank": str(self.rank)}
+        return facts
+
+    def about_lists(self) -> str:
+        if self.recall is None:
+            return "ordered by rating: too few choices to learn from" * (self.lists_by == "rating")
+        text = f"recall@10 of held-out choices {self.recall:.3f}"
+        text += f", against {self.popular_recall:.3f} for popularity"
+        return text + "; that is too near chance, so they are ordered by rating" * (self.lists_by == "rating")
 
     def _method(self) -> str:
         if (search := self.search) is None:
@@ -91,11 +114,13 @@ class Summary:
         )
 
 
-def summarise(model: ModelParts) -> Summary:
+def summarise(model: ModelParts, lists: bool) -> Summary:
     from steadyrank.theory import trust
 
     layout, name = model.table.layout, model.table.cols.name
-    trusted = None if model.fitted_rows or model.row_facts else trust(model, quick=True)
+    of_values = model.kind != "choices"
+    trusted = trust(model, quick=True) if of_values and not (model.is_folded or model.row_facts) else None
+    choices = model.choices.get() if lists else model.choices.fitted
     walls = model.scale.walls if model.scale.walls.size else np.array([[-np.inf], [np.inf]])
     signed = (walls[0] >= 0) | (walls[1] <= 0)
     # Walls at 0 alone are told as signs.
@@ -110,7 +135,7 @@ def summarise(model: ModelParts) -> Summary:
         explained_variance=float(model.explained_variance_ratio.sum()),
         held_out_error=_finite(model.posterior.held_out.model),
         baseline_error=_finite(model.posterior.held_out.baseline),
-        outliers=len(model.review().flagged.places),
+        outliers=len(model.review().flagged.places) if of_values else 0,
         false_alarm=FALSE_ALARM,
         bounds=(_finite(low), _finite(high)),
         modelled=model.columns.tolist() if layout.backend and not layout.long else None,
@@ -121,6 +146,10 @@ def summarise(model: ModelParts) -> Summary:
         search=model.search,
         trust=trusted.level if trusted else None,
         verdict=trusted.verdict if trusted else None,
+        recall=_finite(choices.recall) if choices else None,
+        popular_recall=_finite(choices.popular_recall) if choices else None,
+        lists_by=None if choices is None else "rating" if of_values and not choices.informative else "choice",
+        pushed=pushed_labels(model) if choices else [],
     )
 
 

@@ -60,3 +60,4 @@ class TensorModel(Model):
     components = _with_tensors(Model.components)
     transform = _with_tensors(Model.transform, host_matrix)
     fold_in = _with_tensors(Model.fold_in, host_matrix)
+    update = _with_tensors(Model.update, host_matrix)

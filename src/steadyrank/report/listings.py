@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.model.fraud import own_audit
 from steadyrank.model.model import Model
 from steadyrank.plot import excerpts
 from steadyrank.plot.excerpts import names
@@ -13,6 +14,7 @@ from steadyrank.tables.labels import Labels
 LINES = 15
 _LABEL_COLUMNS = 4
 _EVERY_COLUMN = 30
+_NAMED = 4  # of a group
 
 
 class Column(NamedTuple):
@@ -34,8 +36,7 @@ def worst_cells(model: Model) -> list[Column]:
 
 def worst_rows(model: Model, found: dict[str, NDArray]) -> list[Column]:
     rows = excerpts.highest(found["score"], LINES)
-    outliers = np.bincount(model.review().flagged.rows, minlength=model.shape[0])
-    return [*_row_labels(model, rows), *_figures(rows, model.row_counts, outliers, found)]
+    return [*_row_labels(model, rows), *_figures(rows, model.row_counts, _outliers(model, 0), found)]
 
 
 def worst_columns(model: Model) -> list[Column]:
@@ -44,15 +45,39 @@ def worst_columns(model: Model) -> list[Column]:
     ranked = np.where(model.known_cols, found["score"], -np.inf)
     cols = excerpts.highest(ranked, _EVERY_COLUMN if model.shape[1] <= _EVERY_COLUMN else LINES)
     cols = cols[model.known_cols[cols]]
-    outliers = np.bincount(model.review().flagged.cols, minlength=model.shape[1])
     labels = Column(_heading(model, 1), names(model.table.cols, cols))
-    return [labels, *_figures(cols, excerpts.col_counts(model), outliers, found)]
+    return [labels, *_figures(cols, excerpts.col_counts(model), _outliers(model, 1), found)]
 
 
-def _figures(lines: NDArray, counts: NDArray, outliers: NDArray, found: dict[str, NDArray]) -> list[Column]:
+def groups(model: Model) -> list[Column] | None:
+    if (audit := own_audit(model)) is None:
+        return None
+    found, table = audit.groups()[:LINES], model.table
+
+    def some(labels: Labels, positions: NDArray) -> str:
+        return ", ".join(names(labels, positions[:_NAMED])) + ", ..." * (len(positions) > _NAMED)
+
+    return [
+        Column(_heading(model, 0), [some(table.rows, group.rows) for group in found]),
+        _numbers("size", np.array([len(group.rows) for group in found]), ","),
+        Column(f"pushed {_heading(model, 1)}", [some(table.cols, group.cols) for group in found]),
+        _numbers("score", np.array([group.score for group in found]), ",.1f"),
+    ]
+
+
+def _outliers(model: Model, axis: int) -> NDArray | None:
+    if model.kind == "choices":
+        return None
+    flagged = model.review().flagged
+    return np.bincount((flagged.rows, flagged.cols)[axis], minlength=model.shape[axis])
+
+
+def _figures(
+    lines: NDArray, counts: NDArray, outliers: NDArray | None, found: dict[str, NDArray]
+) -> list[Column]:
     return [
         _numbers("observed", counts[lines], ","),
-        _numbers("outliers", outliers[lines], ","),
+        *([] if outliers is None else [_numbers("outliers", outliers[lines], ",")]),
         *(_numbers(name.replace("_", " "), found[name][lines], ",.1f") for name in reversed(found)),
     ]
 

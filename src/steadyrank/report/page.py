@@ -4,7 +4,6 @@ import base64
 import io
 import os
 import warnings
-from importlib.resources import files
 from typing import Any
 
 import jinja2
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 import steadyrank
 from steadyrank import plot
 from steadyrank.core.atomic import atomic_path
+from steadyrank.model.fraud import pushed_labels
 from steadyrank.model.model import Model
 from steadyrank.plot.excerpts import distances
 from steadyrank.plot.subspace import outlier_map
@@ -39,19 +39,25 @@ def _page(model: Model, title: str) -> str:
     model.require_data("the report", "write it for fold_in of the rows that you want")
     row_scores = distances(model.row_scores(parts=True))
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters["as"] = format
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+    template = environment.get_template("page.html")
     return template.render(
         title=title,
         version=steadyrank.__version__,
-        summary=model.summary(),
+        summary=model.summary(lists=False),
         long=model.table.layout.long,
         missing=model.missing,
         empty_rows=np.count_nonzero(model.row_counts == 0),
         pictures=_pictures(model, row_scores),
-        cells=listings.worst_cells(model),
+        cells=[] if model.kind == "choices" else listings.worst_cells(model),
+        groups=listings.groups(model),
+        pushed=pushed_labels(model),
         rows=listings.worst_rows(model, row_scores),
         columns=listings.worst_columns(model),
     )
@@ -60,12 +66,10 @@ def _page(model: Model, title: str) -> str:
 def _pictures(model: Model, row_scores: dict[str, NDArray]) -> dict[str, str]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figures = {
-            "heatmaps": plot.heatmaps(model),
-            "traces": plot.traces(model),
-            "spectrum": plot.spectrum(model),
-            "row_scores": outlier_map(model, row_scores),
-        }
+        figures = {"spectrum": plot.spectrum(model)}
+        if model.kind != "choices":
+            figures |= {"heatmaps": plot.heatmaps(model), "traces": plot.traces(model)}
+            figures["row_scores"] = outlier_map(model, row_scores)
         if model.rank > 1:
             figures["components"] = plot.components(model)
         return {name: _address(figure) for name, figure in figures.items()}

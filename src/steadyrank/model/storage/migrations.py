@@ -43,7 +43,8 @@ def _from_version_1(content: Content) -> Content:
     }
     signs = scale.get("signs", np.empty(0))
     walls = np.stack([np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)])
-    absent = dict.fromkeys(("search", "fitted_rows", "reviewed", "row_facts"))
+    absent = dict.fromkeys(("search", "fitted_rows", "reviewed", "row_facts", "earlier"))
+    absent["choices"] = {"seed": 0, "rated": True, "fitted": None, "earlier": None}
     return (
         absent
         | content

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from steadyrank.backends.gaussians import Mixture
+from steadyrank.choices import ChoiceModel, Shrinkage
 from steadyrank.convex.tuning.record import Search
 from steadyrank.core.observations import Observations
 from steadyrank.factor.likelihoods import ShapedNoise, StudentNoise
@@ -15,6 +16,7 @@ from steadyrank.factor.likelihoods.contamination import Contamination
 from steadyrank.factor.posterior import HeldOutErrors, Posterior
 from steadyrank.factor.posterior.calibration import Calibration
 from steadyrank.factor.priors.scales import RowScales
+from steadyrank.model.choosing import LazyChoices
 from steadyrank.model.components import Subspace
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import Flagged, Review
@@ -121,6 +123,11 @@ _POSTERIOR = record(
     calibration=record(Calibration, "shifts slopes spread_below spread_above errors marginals"),
     held_out=record(HeldOutErrors, "model baseline"),
 )
+_CHOICES = record(
+    ChoiceModel,
+    "counts col_scales loadings partners links link_shares recall popular_recall informative tuned_on",
+    shrinkage=record(Shrinkage, "ridge floor link_weight novelty"),
+)
 MODEL = record(
     ModelParts,
     "col_counts missing absent",
@@ -134,4 +141,6 @@ MODEL = record(
         Review, "row_distances col_distances", flagged=record(Flagged, "places rows cols expected scores")
     ),
     row_facts=record(RowFacts, "counts rarity"),
+    choices=record(LazyChoices, "seed rated", fitted=_CHOICES, earlier=_CHOICES),
+    earlier=_TRIPLES,
 )
