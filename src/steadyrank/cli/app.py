@@ -18,7 +18,7 @@ from steadyrank.cli.spelling import as_flag
 from steadyrank.core.errors import InputError, InputTypeError, SteadyrankError, options_spelled
 
 # In the order of the help page. Each is the function of that name in the module of that name.
-COMMANDS = ("demo", "fit", "predict", "recommend", "solve", "decompose", "video", "reproduce")
+COMMANDS = ("demo", "fit", "predict", "recommend", "update", "solve", "decompose", "video", "reproduce")
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 

@@ -42,11 +42,15 @@ def fit(
     table_format: TableFormat = Format.CSV,
     replace_outliers: ReplaceOutliers = False,
     report: Annotated[bool, Option(help="Write report.html.")] = True,
+    lists: Annotated[
+        bool, Option(help="For ratings, also fit the model of choices that recommend uses.")
+    ] = True,
     method: Annotated[
         Literal["auto", "convex"], Option(help="auto predicts best; convex certifies its optimum.")
     ] = "auto",
     kind: Annotated[
-        Literal["table", "ratings"] | None, Option(help="A unit for each column, or one scale for all.")
+        Literal["table", "ratings", "choices"] | None,
+        Option(help="A unit for each column, one scale for all, or clicks and counts."),
     ] = None,
     rank: Annotated[
         int | None, Option(metavar="N", help="The number of factors, instead of learning it.")
@@ -69,11 +73,13 @@ def fit(
 
     Prints a summary. With --out it also writes completed.csv (the table, filled), outliers.csv,
     row_scores.csv, column_scores.csv, components.csv, coordinates.csv, model.steadyrank and report.html.
+    For a log, groups.csv lists the accounts that act in lockstep.
 
     \b
     Examples:
       steadyrank fit sensors.csv --missing -200 --out result
       steadyrank fit ratings.csv --long --out result
+      steadyrank fit clicks.csv --long --kind choices --out result
       steadyrank fit proteins.xlsx --log --label batch --format xlsx --out result
     """
     import steadyrank as sr
@@ -81,6 +87,8 @@ def fit(
 
     on_cluster = bool(scheduler or workers)
     check_device(device, on_cluster)
+    if kind == "choices" and replace_outliers:
+        raise InputError("--replace-outliers does not go with --kind choices, which has no outlying cells")
     if on_cluster and replace_outliers:
         raise InputError(
             "--replace-outliers does not work on a cluster; the table of outliers has their estimates"
@@ -113,7 +121,7 @@ def fit(
         model = sr.fit(
             data, **arguments, **choices, bounds=bounds, index=index, checkpoint=checkpoint, progress=progress
         )
-        summary, files = model.summary(), []
+        summary, files = model.summary(lists=lists), []
         if out is not None:
             progress(Step("writing", 0))
             model.save(model_path)

@@ -79,8 +79,9 @@ def _predictions(model: "Model", source: "Source", level: float) -> tuple["pl.Da
     model, cols = serving.matched(model, "cols", pairs[:, 1])
     table = model.predictions(rows, cols, level)
     summary: dict[str, Any] = {"pairs": table.height, "level": level}
-    summary |= {f"unknown_{axis}s": serving.warn_of_unknown(table, axis) for axis in ("row", "col")}
-    if pairs.width > 2:
+    instead = "a score of 0" if model.kind == "choices" else "the offsets alone"
+    summary |= {f"unknown_{axis}s": serving.warn_of_unknown(table, axis, instead) for axis in ("row", "col")}
+    if pairs.width > 2 and model.kind != "choices":
         codes = source.arguments["missing"]
         truth = pairs[:, 2].cast(pl.Float64).fill_nan(None).replace(dict.fromkeys(codes)).alias("value")
         table = table.with_columns(truth)

@@ -12,11 +12,12 @@ from steadyrank.cli.options import Format
 from steadyrank.core.observations import Observations
 from steadyrank.files import Source, write_array, write_table
 from steadyrank.files.writers import require_writable
+from steadyrank.model.fraud import own_audit
 from steadyrank.model.model import Model
 from steadyrank.tables import Labels
 
 ROW_TABLES = ("completed", "outliers", "row_scores", "coordinates")
-COLUMN_TABLES = ("column_scores", "components")
+COLUMN_TABLES = ("column_scores", "components", "groups")
 
 
 def names(tables: Iterable[str], table_format: Format, prefix: str = "") -> dict[str, str]:
@@ -32,18 +33,23 @@ def require_room(source: Source, table_format: Format) -> None:
 def write(model: Model, paths: Mapping[str, Path], header: bool, replace_outliers: bool) -> list[Path]:
     """Write the tables named in `paths`, and return the paths of those that had something to say."""
     cols, paths = model.table.cols, dict(paths)
-    completed = paths.pop("completed")
+    completed = paths.pop("completed", None)
     makers = {
         "outliers": lambda: pl.DataFrame(model.outliers(with_labels=True)),
         "row_scores": lambda: _worst_first(_with_row_labels(model, model.row_scores(parts=True))),
         "coordinates": lambda: _with_row_labels(model, model.transform()),
         "column_scores": lambda: _worst_first(_frame(model, model.column_scores(parts=True), "col", cols)),
         "components": lambda: _frame(model, model.components(), "col", cols),
+        "groups": lambda: _groups(model),
     }
+    if model.kind == "choices":
+        completed, _ = None, paths.pop("outliers", None)
+    if "groups" in paths and own_audit(model) is None:
+        del paths["groups"]
     # A long table keeps its lines, so without gaps it would only be copied.
     completes = not model.table.layout.long or replace_outliers or np.isnan(model.table.values).any()
-    completes = completes and not model.row_facts
-    if completes:
+    completed = completed if completes and not model.row_facts else None
+    if completed:
         filled = model.clean() if replace_outliers else model.impute()
         if isinstance(filled, np.ndarray):
             write_array(filled, completed)
@@ -51,7 +57,7 @@ def write(model: Model, paths: Mapping[str, Path], header: bool, replace_outlier
             write_table(filled, completed, header=header)
     for table, path in paths.items():
         write_table(makers[table](), path)
-    return [completed, *paths.values()] if completes else list(paths.values())
+    return [completed, *paths.values()] if completed else list(paths.values())
 
 
 def how_read(source: Source) -> str:
@@ -71,6 +77,19 @@ def written(files: list[Path]) -> str:
 def _line(title: str, text: str) -> str:
     """In the layout of a model's summary; empty without a text."""
     return textwrap.fill(text, 100, initial_indent=f"{title:<16}", subsequent_indent=" " * 16)
+
+
+def _groups(model: Model) -> pl.DataFrame:
+    """A line for each account of a group, and for each item that it pushes. Ids of both kinds are text."""
+    lines = [
+        (number, group.score, role, str(label))
+        for number, group in enumerate(model.groups(), 1)
+        for role, labels in (("pushed", group.cols), ("account", group.rows))
+        for label in labels.tolist()
+    ]
+    return pl.DataFrame(
+        lines, {"group": pl.Int64, "score": pl.Float64, "role": pl.String, "id": pl.String}, orient="row"
+    )
 
 
 def _frame(model: Model, result: Any, axis: str, labels: Labels) -> pl.DataFrame:

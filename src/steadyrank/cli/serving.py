@@ -17,7 +17,8 @@ from steadyrank.core.errors import InputError
 from steadyrank.core.observations import Observations
 from steadyrank.files import Source, write_table
 from steadyrank.files.writers import write_csv
-from steadyrank.model.model import Model, load
+from steadyrank.model.loading import load
+from steadyrank.model.model import Model
 from steadyrank.tables import Labels
 
 
@@ -47,11 +48,27 @@ def folded_in(model: Model, source: Source) -> Model:
     model = replace(model, missing=source.arguments["missing"])
     if not source.long:
         return model.fold_in(source.data, long=False)
-    lines = source.frame()
-    if lines.width < 3:
-        raise InputError("new rows need three columns: row, column and value")
-    model, cols = matched(model, "cols", lines[:, 1])
-    return model.fold_in(lines.with_columns(cols), long=True)
+    model, lines, names = matched_lines(model, source)
+    return model.fold_in(lines, long=names)
+
+
+def full_lines(model: Model, source: Source) -> pl.DataFrame:
+    """Row, column and value; or the first two, if the model's log has no values."""
+    lines, needed = source.frame(), len(model.table.layout.long or range(3))
+    if lines.width < needed:
+        roles = "two columns: row and column" if needed == 2 else "three columns: row, column and value"
+        raise InputError(f"new rows need {roles}")
+    return lines[:, :needed]
+
+
+def matched_lines(model: Model, source: Source) -> tuple[Model, pl.DataFrame, list[str]]:
+    """`matched` for both ids of a long file, with its other columns, and the names for `long`."""
+    lines = full_lines(model, source)
+    names, ids = lines.columns, []
+    for axis, given in zip(("rows", "cols"), lines, strict=False):
+        model, given = matched(model, axis, given)
+        ids.append(given)
+    return model, (source.data if isinstance(source.data, pl.DataFrame) else lines).with_columns(ids), names
 
 
 def matched(model: Model, axis: str, ids: pl.Series) -> tuple[Model, pl.Series]:
@@ -67,12 +84,20 @@ def matched(model: Model, axis: str, ids: pl.Series) -> tuple[Model, pl.Series]:
     return replace(model, table=table), ids
 
 
-def warn_of_unknown(result: pl.DataFrame, axis: str) -> int:
+def listed_ids(path: Path) -> pl.Series:
+    try:
+        lines = path.read_text("utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise InputError(f"{path.name} must be UTF-8 text, with one id a line") from None
+    return pl.Series([line.strip() for line in lines if line.strip()], dtype=pl.String)
+
+
+def warn_of_unknown(result: pl.DataFrame, axis: str, instead: str = "the offsets alone") -> int:
     """Say how many of the ids in the column `axis` the model has not seen."""
     unknown = result[axis].filter(~result[f"known_{axis}"]).unique(maintain_order=True)
     if len(unknown):
         message = f"{len(unknown):,} {axis} id(s) are not in the model, such as {unknown[0]!r}"
-        warnings.warn(f"{message}; they get the offsets alone, marked by known_{axis}", stacklevel=2)
+        warnings.warn(f"{message}; they get {instead}, marked by known_{axis}", stacklevel=2)
     return len(unknown)
 
 
