@@ -89,10 +89,13 @@ def looks_long(frame: Frame, modelled: list[int]) -> bool:
 
 
 def looks_like_pairs(frame: Frame) -> bool:
-    """Two columns, and perhaps a time, that are named as a user and an item or hold no measurement."""
+    """Two columns, and perhaps a time, that are named as a user and an item or hold labels that repeat."""
     if len(frame.names) != 2 + (len(frame.names) == 3 and named_as_time(frame.names[2])):
         return False
-    return named_as_pair(*frame.names[:2]) or left_out_columns(frame).keys() >= {0, 1}
+    if named_as_pair(*frame.names[:2]):
+        return True
+    repeat = len(frame.body) >= _ENOUGH_ROWS and not (identifies_rows(frame, 0) or identifies_rows(frame, 1))
+    return repeat and left_out_columns(frame).keys() >= {0, 1}
 
 
 def identifies_rows(frame: Frame, position: int) -> bool:

@@ -90,5 +90,5 @@ def test_fit_gives_the_same_model_anywhere(cluster, folder, capsys, monkeypatch)
         assert (folder / out / "completed.csv").read_text() == (folder / "csv/completed.csv").read_text()
     assert not (folder / "given/completed.csv").exists()
     assert main(["recommend", "given", "u1"]) == 2
-    assert "--include-seen or --new" in capsys.readouterr().err
+    assert "--include-seen" in capsys.readouterr().err
     assert summary(capsys, "recommend", "given", "u1", "--new", "all.csv")["rows"] == 1

@@ -40,7 +40,9 @@ def test_ratings_match_a_local_fit_and_the_model_serves(cluster, tmp_path):
     assert model.summary().observations == len(LOG)
     values = dict(zip(zip(LOG.rows, LOG.cols, strict=True), LOG.values, strict=True))
     assert all(values[line.row, line.col] == line.value for line in model.outliers().itertuples())
-    assert np.corrcoef(sr.fit(frame(LOG), rank=3).row_scores(), sr.fit(LOG, rank=3).row_scores())[0, 1] > 0.95
+    parts = [sr.fit(data, rank=3).row_scores(parts=True) for data in (frame(LOG), LOG)]
+    for name in "distance_to", "distance_within", "rarity":  # a cluster's scores have no lockstep
+        assert np.corrcoef(parts[0][name], parts[1][name])[0, 1] > 0.95
     np.testing.assert_allclose(model.row_scores(parts=True)["rarity"], local.row_scores(parts=True)["rarity"])
     distances = model.column_scores(parts=True)["distance_to"], local.column_scores(parts=True)["distance_to"]
     np.testing.assert_allclose(*distances, rtol=0.15)
