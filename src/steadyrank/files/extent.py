@@ -27,10 +27,8 @@ def find_table(grid: Grid, options: ReadOptions) -> Extent:
     rows, gaps = _chosen_rows(grid, *options.lines), options.gaps
     is_marked = grid.cells.to_series().str.contains(COMMENT).fill_null(False).to_numpy()
     comments = int(is_marked[rows].argmin())
-    body, first = (
-        Body(grid, rows[comments:], gaps),
-        max(comments - 2, 0),
-    )  # two comments may be names and units
+    body = Body(grid, rows[comments:], gaps)
+    first = max(comments - 2, 0)  # the last two comments may be names and units
     top = Glance(grid, rows[first : comments + ROWS_GLANCED], gaps)
     is_comment = np.arange(len(top.lines)) < comments - first
     header, start = Heading(top, body, is_comment, grid.separator == " ", options).find()
@@ -121,11 +119,8 @@ def _matched_header(
     used = max(used, int(span(np.array(names) != ""))) if names else used
     is_odd = (grid.lengths < used) | grid.filled[:, max(used, length) :].any(axis=1)
     for row in data[is_odd[data]][:1]:
-        cause = (
-            "a cut-off file"
-            if row == data[-1]
-            else "a quotation mark left open, or a stray or lost separator"
-        )
+        cause = "a quotation mark left open, or a stray or lost separator"
+        cause = "a cut-off file" if row == data[-1] else cause
         cause = "an empty cell, or a space within one" if grid.separator == " " else cause
         cause = "several tables" if row > data[0] and not grid.filled[row - 1].any() else cause
         cells = f"{grid.lengths[row]} cells where the table has {used}"

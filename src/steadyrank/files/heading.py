@@ -16,6 +16,7 @@ _UNIT = re.compile(
 )
 _NAMES_CODES = re.compile(r"(?i).*:|units?|t?codes?|transform\w*")
 _DATE = re.compile(r"\d+[-/.:]\d+[-/.:]\d+.*|\d{4}[-/:QM]\d\d?")
+_MOST_UNIT_ROWS = 4
 
 
 @dataclass
@@ -33,9 +34,8 @@ class Heading:
         self.numbers, self.words = top.kinds(self.body.numeric)
         self.has_blank_below = np.diff(top.lines, append=0) > 1
         starts = (top.text != "").argmax(axis=1)
-        most = np.minimum(
-            1 + (starts <= self.body.first), self.body.used - 1
-        )  # a title, or a name and a value
+        # A title has one cell, a name with its value has two, and the table has more.
+        most = np.minimum(1 + (starts <= self.body.first), self.body.used - 1)
         self.is_title = self.is_comment | (top.is_word[np.arange(len(starts)), starts] & (top.counts <= most))
         is_whole = (top.lengths >= self.body.span) & (top.spans <= self.body.span)
         self.is_data = (self.numbers > self.words) & is_whole & ~self.is_title
@@ -50,9 +50,8 @@ class Heading:
         if self.options.header is False or (header := self._header(first)) is None:
             return None, first
         below = range(header + 1, len(self.top.text))
-        return header, next(
-            (row for row in below if row > header + 4 or not self._has_units(row)), below.stop
-        )
+        data = (row for row in below if row > header + _MOST_UNIT_ROWS or not self._has_units(row))
+        return header, next(data, below.stop)
 
     def _header(self, first: int) -> int | None:
         header, numeric, options = self._row_of_words(), self.body.numeric, self.options
@@ -73,9 +72,8 @@ class Heading:
     def _row_of_words(self) -> int | None:
         """Of the rows of words above the first row of data, the one that tells most columns apart."""
         top, body, expected = self.top, self.body, set(self.options.expected)
-        is_known = np.array(
-            [len(expected & set(row)) >= np.clip(len(expected) - 1, 2, 50) for row in top.text]
-        )
+        enough = np.clip(len(expected) - 1, 2, 50)  # of the fitted names, as far as the glance reaches
+        is_known = np.array([len(expected & set(row)) >= enough for row in top.text])
         # R writes no name above its row names.
         is_from_r = (top.spans == body.span - 1) & (self.words > 0) & np.roll(self.is_data, -1)
         blanks = (top.text[:, body.numeric] == "").sum(axis=1) * ~self.is_title
@@ -106,19 +104,16 @@ class Heading:
         """Whether a row just below the header describes the columns, with units or with codes."""
         cells, body = self.top.text[row], self.body
         label, labels = cells[body.first], body.text[:, body.first]
-        is_odd = not re.search(r"\d", label) and all(
-            re.search(r"\d" if label else ".", each) for each in labels
-        )
+        lacked = r"\d" if label else "."  # what this label lacks: a digit, or any text
+        is_odd = not re.search(r"\d", label) and all(re.search(lacked, each) for each in labels)
         is_named = _NAMES_CODES.fullmatch(label) and not any(map(_NAMES_CODES.fullmatch, labels))
-        are_whole = not (self.top.values[row] % 1 > 0).any()
-        if (
-            are_whole
-            and not self.options.long
-            and (is_named or (is_odd and all(map(_DATE.fullmatch, labels))))
-        ):
+        may_be_codes = not (self.options.long or (self.top.values[row] % 1 > 0).any())
+        if may_be_codes and (is_named or (is_odd and all(map(_DATE.fullmatch, labels)))):
             return True
         words = set(cells[body.numeric][self.top.is_word[row, body.numeric]])
-        are_readings = any(word[0] in "<>" for word in words) or words & set(self.top.text[row + 4 :].flat)
+        are_readings = any(word[0] in "<>" for word in words) or words & set(
+            self.top.text[row + _MOST_UNIT_ROWS :].flat
+        )
         if are_readings or self.words[row] <= 2 * self.numbers[row]:
             return False
         return (is_odd and label not in words) or len(words) > 1 or self._are_units(row)
