@@ -43,6 +43,37 @@ def test_radius(name, bounds):
     assert solution.s.sum() <= 8 * (1 + 1e-12)
 
 
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    shape=st.tuples(st.integers(1, 11), st.integers(1, 6)),
+    seed=st.integers(0, 1000),
+    name=st.sampled_from(list(LOSSES)),
+    share=st.sampled_from([0.03, 0.1, 0.6]),
+    weighted=st.booleans(),
+    bounds=st.sampled_from([None, (None, 3.0), (-0.3, 0.3), "uneven norm"]),
+)
+def test_a_radius_is_solved_with_any_other_option(shape, seed, name, share, weighted, bounds):
+    rng, (loss, rho) = np.random.default_rng(seed), LOSSES[name]
+    data = observed(matrix := rng.standard_normal((shape[0], 2)) @ rng.standard_normal((2, shape[1])) + 3)
+    weights = rng.lognormal(size=len(data)) if weighted else None
+    a, b = (rng.lognormal(sigma=float(bounds == "uneven norm"), size=side) for side in shape)
+    bounds, norm_weights = (None, (a, b)) if bounds == "uneven norm" else (bounds, None)
+    radius = share * np.linalg.norm(a[:, None] * matrix * b, "nuc")
+    solution = sr.solve(data, loss, radius=radius, bounds=bounds, weights=weights, norm_weights=norm_weights)
+    within = lambda B: [cp.normNuc(np.diag(a) @ B @ np.diag(b)) <= radius]  # noqa: E731
+    best = optimum(objective_of(data, rho, 0, weights), shape, within, bounds)
+    at_zero = objective_of(data, rho, 0, weights)(cp.Constant(np.zeros(shape))).value
+    assert solution.converged
+    assert -1e-6 * at_zero <= solution.objective - best <= 1e-3 * solution.objective + 2e-6 * at_zero
+
+
+def test_a_radius_converges_under_very_uneven_norm_weights():
+    rng = np.random.default_rng(0)
+    data, (a, b) = spiked((12, 9)), (rng.lognormal(sigma=1.2, size=side) for side in (12, 9))
+    radius = 0.3 * np.linalg.norm(a[:, None] * np.nan_to_num(data) * b, "nuc")
+    assert sr.solve(data, sr.Absolute(), radius=radius, norm_weights=(a, b), max_iter=100).converged
+
+
 def test_a_radius_that_does_not_bind_interpolates():
     data = observed(spiked())
     solution = sr.solve(data, sr.Squared(), radius=1e4)

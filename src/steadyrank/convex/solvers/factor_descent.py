@@ -11,6 +11,9 @@ from steadyrank.convex.factors import Factors, factor_svd
 from steadyrank.convex.solvers.conjugate import Descent
 from steadyrank.convex.solvers.terms import SmoothPart
 
+_WORTHWHILE = 3e-3  # a step that gains this share of the objective earns another
+_MOST_SWING = 10  # a norm that is 1% over the radius moves the multiplier by at most 10% of its likely size
+
 
 def descend_on_factors(
     descent: Descent,
@@ -19,27 +22,33 @@ def descend_on_factors(
     penalty: float,
     step: float,
     count: int,
-    worthwhile: float,
+    objective: float,
 ) -> tuple[Factors, float]:
     """Take `count` steps, and return the new matrix and penalty.
 
     With a radius, the penalty is the multiplier of that constraint, and an augmented Lagrangian moves it.
-    `step` is the inverse of the smooth part's curvature, to which that is matched.
+    `step` is the inverse of the smooth part's curvature, to which that is matched. More steps follow
+    while each gains a worthwhile share of the `objective`.
     """
     if not start.rank:
         smooth.evaluate(start.left, start.right)
         return start, penalty
-    pair, block = _FactorPair(smooth, start, penalty, step), smooth.data.block
-    descent.run(pair, count, worthwhile)
+    pair, block = _FactorPair(smooth, start, penalty, step, objective), smooth.data.block
+    descent.run(pair, count, _WORTHWHILE * objective)
     return factor_svd(pair.left[:, : start.rank], pair.right[:, : start.rank], block.total), pair.penalty
 
 
 class _FactorPair:
     """L above R as one long vector, seen through a `scaling` that makes the Hessian's diagonal 1."""
 
-    def __init__(self, smooth: SmoothPart, start: Factors, penalty: float, step: float) -> None:
+    def __init__(
+        self, smooth: SmoothPart, start: Factors, penalty: float, step: float, objective: float
+    ) -> None:
         self.smooth, self.block, self.penalty, self.multiplier = smooth, smooth.data.block, penalty, penalty
         self.stiffness = float(3 / step * np.square(start.values).sum() / start.values.sum() ** 2)
+        if radius := smooth.data.problem.radius:
+            # Uneven weights make `step` that of the heaviest cells, and the multiplier would swing wildly.
+            self.stiffness = min(self.stiffness, _MOST_SWING * (penalty + objective / radius) / radius)
         block, rank, root = self.block, start.rank, np.sqrt(start.values).astype(self.block.dtype)
         stacked = block.empty((sum(block.shape), padded_width(rank)), block.dtype)
         left, right = self.left, self.right = stacked[: block.shape[0]], stacked[block.shape[0] :]

@@ -25,7 +25,6 @@ from steadyrank.convex.solvers.terms import SmoothPart
 MAX_ITER = 500
 _STEPS_WHILE_GROWING, _FIRST_STEPS, _MOST_STEPS = 4, 10, 300
 _STEPS_PER_MULTIPLIER = 7  # at first; there is no use in solving closely what the next multipliers change
-_WORTHWHILE = 3e-3  # a step that gains this share of the objective earns another
 _SEED = 0.05  # of the length that a proximal step would give a direction whose pull is the present error
 _STILL_GROWING = 0.8  # the rank is still growing if it took up this share of the directions offered
 _STABLE_STEP = 1.9  # step times curvature; a gradient step converges below 2
@@ -164,7 +163,7 @@ class _FactoredSolver:
             self.penalty,
             self.step,
             steps,
-            _WORTHWHILE * now.objective,
+            now.objective,
         )
         self.smooth.look_around(self.factors)
 

@@ -43,7 +43,8 @@ def estimate_gap(
         error = max(norm - 1, 0) * (nuclear + tally.outlier_cost) + abs(nuclear - alignment)
     else:
         objective = max(loss, smooth.floor) + 1e-300
-        error = min(norm * problem.radius - alignment, loss)
+        # At an optimum of rank 1 the two terms are equal, and rounding gives their difference either sign.
+        error = min(abs(norm * problem.radius - alignment), loss)
     dual_error, loss_error = float(error / objective), tally.primal_error / objective
     box_error = smooth.box.primal_error() / objective if smooth.box else 0.0
     gap = dual_error + loss_error + box_error
