@@ -36,6 +36,17 @@ def test_a_code_marks_gaps(planted):
     assert_allclose(filled, sr.RobustImputer().fit(data).transform(data))
 
 
+@pytest.mark.parametrize("form", ["nullable", "boxed", "boxed array", "sparse"])
+def test_every_way_that_pandas_marks_a_gap_gives_the_same(form):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(40, 2)) @ rng.normal(size=(2, 4))).mask(np.eye(40, 4) > 0)
+    boxed = frame.astype(object).where(frame.notna(), pd.NA)
+    forms = {"nullable": frame.astype("Float64"), "boxed": boxed, "boxed array": boxed.to_numpy()}
+    X = (forms | {"sparse": frame.astype(pd.SparseDtype(float, np.nan))})[form]
+    expected = sr.RobustImputer().fit(frame).transform(frame)
+    assert_allclose(sr.RobustImputer(missing_values=pd.NA).fit(X).transform(X), expected)
+
+
 def test_an_empty_feature_is_dropped_by_name_or_kept_as_zeros(planted):
     frame = pd.DataFrame(planted(60, 4).data, columns=list("abcd")).assign(b=np.nan)
     with pytest.warns(UserWarning, match=r"\['b'\]"):

@@ -15,6 +15,7 @@ from steadyrank.core.errors import InputTypeError
 from steadyrank.core.matrices import Absent, Matrix, as_matrix
 from steadyrank.core.observations import Observations, as_real, infinite_cell
 from steadyrank.estimators.parameters import GENERATOR, NONE, SEED, Allowed, check_parameters, one_of
+from steadyrank.tables.frame import without_sparse_columns
 
 
 class RowTransformer(TransformerMixin, BaseEstimator):
@@ -56,7 +57,7 @@ class RowTransformer(TransformerMixin, BaseEstimator):
                 else Observations([], [], [], X.shape)
             )
         _refuse_other_columns(X)
-        X = as_real(X, "X") if np.ma.isMaskedArray(X) else X
+        X = as_real(X, "X") if np.ma.isMaskedArray(X) else _with_nan_for_na(X)
         X = validate_data(self, X, reset=fitting, dtype=[np.float64, np.float32], ensure_all_finite=False)
         if (infinite := np.isinf(X)).any():
             raise infinite_cell(*np.unravel_index(infinite.argmax(), X.shape))
@@ -70,6 +71,16 @@ class RowTransformer(TransformerMixin, BaseEstimator):
 
 def value_type(matrix: Matrix) -> np.dtype:
     return (matrix.values if isinstance(matrix, Observations) else matrix).dtype
+
+
+def _with_nan_for_na(X: Any) -> Any:
+    """scikit-learn knows pandas.NA in nullable columns only, and takes a sparse frame's gaps for zeros."""
+    if nw.dependencies.is_pandas_dataframe(X):
+        X = without_sparse_columns(X)
+        return X.where(X.notna(), np.nan) if (X.dtypes == np.dtype(object)).any() else X
+    pandas = nw.dependencies.get_pandas()
+    is_boxed = pandas is not None and isinstance(X, np.ndarray) and X.dtype == object
+    return np.where(pandas.isna(X), np.nan, X) if is_boxed else X
 
 
 def _refuse_other_columns(X: Any) -> None:

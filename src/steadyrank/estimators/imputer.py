@@ -17,6 +17,7 @@ from steadyrank.estimators.parameters import (
     LIST,
     NONE,
     NUMBER,
+    PANDAS_NA,
     PROBABILITY,
     Allowed,
     one_of,
@@ -46,8 +47,8 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         Also replace outlying cells by their estimates. All other observed values come back unchanged.
     false_alarm : float, default=1e-4
         The chance that a clean cell is taken for an outlier.
-    missing_values : float, default=nan
-        A code, such as -200, that marks a gap. NaN and masked cells always do.
+    missing_values : float or pandas.NA, default=nan
+        A code, such as -200, that marks a gap. NaN, pandas.NA and masked cells always do.
     keep_empty_features : bool, default=False
         Fill the columns that `fit` never observed with 0, instead of dropping them with a warning.
     method, kind, rank, log, bounds
@@ -67,7 +68,7 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
     _allowed: ClassVar[dict[str, Allowed]] = RowTransformer._allowed | {
         "replace_outliers": BOOLEAN,
         "false_alarm": PROBABILITY,
-        "missing_values": NUMBER,
+        "missing_values": NUMBER | PANDAS_NA,
         "keep_empty_features": BOOLEAN,
         "method": one_of("auto", "convex"),
         "kind": one_of("table", "ratings") | NONE,
@@ -105,11 +106,12 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the model. `y` is ignored."""
+        matrix, code = self._read(X, fitting=True), self.missing_values
         self.model_ = fit(
-            self._read(X, fitting=True),
+            matrix,
             method=self.method,
             kind=self.kind,
-            missing=[] if np.isnan(self.missing_values) else [self.missing_values],
+            missing=[] if PANDAS_NA.holds(code) or np.isnan(code) else [code],
             log=self._logged(),
             bounds=self.bounds,
             rank=self.rank,

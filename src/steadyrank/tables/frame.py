@@ -31,7 +31,7 @@ class Frame:
         if nw.dependencies.is_pandas_dataframe(data):
             body = data.set_axis(_keys(range(data.shape[1])), axis=1).reset_index(drop=True)
             return cls(
-                nw.from_native(_without_sparse_columns(body)), list(data.columns), (data.index, data.columns)
+                nw.from_native(without_sparse_columns(body)), list(data.columns), (data.index, data.columns)
             )
         if nw.dependencies.is_pyarrow_table(data):
             return cls(nw.from_native(data.rename_columns(_keys(range(data.num_columns)))), data.column_names)
@@ -149,15 +149,18 @@ def new_frame(backend: Any, columns: dict[str, Any]) -> Any:
     return nw.concat(parts, how="horizontal").to_native()
 
 
-def _without_sparse_columns(frame: Any) -> Any:
+def without_sparse_columns(frame: Any) -> Any:
     """A wide frame is a dense table, and Narwhals does not know pandas' sparse type."""
-    sparse = [key for key, dtype in frame.dtypes.items() if hasattr(dtype, "fill_value")]
+    sparse = [place for place, dtype in enumerate(frame.dtypes) if hasattr(dtype, "fill_value")]
     if not sparse:
         return frame
     require_memory(
         16 * len(frame) * len(sparse), "a table of these sparse columns", "pass frame.sparse.to_coo()"
     )
-    return frame.assign(**{key: frame[key].sparse.to_dense() for key in sparse})
+    dense = frame.copy(deep=False)
+    for place in sparse:
+        dense.isetitem(place, frame.iloc[:, place].sparse.to_dense())
+    return dense
 
 
 def _keys(positions: Sequence[int]) -> list[str]:
