@@ -100,7 +100,11 @@ def test_a_sweep_matches_a_plain_reference():
     seen = as_observations(np.where(rng.random(data.shape) < 0.2, np.nan, data))
     block = standard_block(seen, np.zeros(9), np.ones(9))
     state = Approximation(
-        block, measure(seen, "table"), Gaussian(noise=np.full(9, 0.3)), NO_FACTORS, ColumnPrior()
+        block,
+        measure(seen, "table"),
+        Gaussian(noise=np.full(9, 0.3), floors=np.zeros(9)),
+        NO_FACTORS,
+        ColumnPrior(),
     )
     state.grow(2, rng)
     state.sweep()
@@ -143,7 +147,12 @@ def test_draws_follow_the_gaussian_posterior():
     rng, width = np.random.default_rng(0), 6
     loadings, noise = rng.standard_normal((width, 2)), np.full(width, 0.5)
     posterior = from_factors(
-        "table", np.sqrt(2) * np.eye(2), loadings, np.zeros(width), np.ones(width), Gaussian(noise=noise)
+        "table",
+        np.sqrt(2) * np.eye(2),
+        loadings,
+        np.zeros(width),
+        np.ones(width),
+        Gaussian(noise=noise, floors=0 * noise),
     )
     values = np.tile([1.0, -0.5, 0.3], 4000)
     seen = Observations(np.arange(4000).repeat(3), np.tile([0, 1, 2], 4000), values, (8000, width))

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from steadyrank.backends.cpu.threads import serial_blas
 from steadyrank.core.observations import Observations
-from steadyrank.factor import shapes
+from steadyrank.factor import shapes, starts
 from steadyrank.factor.column_sample import ColumnSample
 from steadyrank.factor.export import from_factors
 from steadyrank.factor.likelihoods import GAUSSIAN_DOF, Cavity, StudentNoise
@@ -81,7 +81,7 @@ def _with_shapes(
     state = Approximation(block, scales, first, RowPrior(system.mixture), ColumnPrior())
     state.means, state.covariances = system.means, system.covariances
     state.side = RowSide(block, posterior.rank + 2, system.dtype)
-    state.side.fit_afresh(state.row_model())
+    starts.fit_afresh(state.side, state.row_model())
     for sweep in range(_SWEEPS + 4):
         state.sweep(fixed_columns=True)
         if sweep in (_SWEEPS - 1, _SWEEPS + 3):
@@ -103,4 +103,4 @@ def _with_shapes(
     means = held.values - given.residuals
     cavity = Cavity(cols, held.values, means, given.residuals, variances, variances, variances, row_scales)
     sample = ColumnSample.of(cavity, ~outlying, scales.least_noise)
-    return replace(posterior, calibration=Calibration.of(sample, scales.skews, correct=False)), ~outlying
+    return replace(posterior, calibration=Calibration.of(sample, scales, correct=False)), ~outlying

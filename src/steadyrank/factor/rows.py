@@ -1,8 +1,6 @@
 """The rows' side of the model: what is held for a block of rows, and the passes over them."""
 
 import copy
-from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,10 +13,10 @@ from steadyrank.backends.gaussians import LeftOut, MomentSums, RowSolver, RowSys
 from steadyrank.core.devices import Device
 from steadyrank.core.observations import Observations
 from steadyrank.factor.likelihoods import Cavity, Likelihood
-from steadyrank.factor.settings import SETTINGS
+from steadyrank.factor.pieces import RowPiece, pieces_of, row_sums, spans_of
 
 HELD_OUT = -1.0  # as a weight
-_SOFT_ROUNDS, _ROUNDS = 2, 10
+_BY_CELL, _BY_ROW = ("weights", "clean", "site_values"), ("means", "counts", "misfits")
 _FARTHEST = 1e12  # so that squares over the least noise stay finite in float32
 _LARGE = 20_000_000  # observations from which values are stored in float32
 _STEADY = 0.1  # predictive scales by which a cell may move its row's fit without another round
@@ -38,7 +36,8 @@ class RowModel:
             from steadyrank.backends.torch.gaussians import DeviceRowSolver
 
             self.solver = DeviceRowSolver(system, device)
-        self.likelihood = likelihood.mapped(lambda array: self.solver.hold(array.astype(np.float32)))
+        self.host_likelihood = likelihood.mapped(lambda array: array.astype(np.float32))
+        self.likelihood = self.host_likelihood.mapped(self.solver.hold)
 
 
 class Surprise(NamedTuple):
@@ -50,14 +49,6 @@ class Surprise(NamedTuple):
     @classmethod
     def room(cls, count: int) -> "Surprise":
         return cls(np.empty(count), np.empty(count, np.float32))
-
-
-class _Rows(NamedTuple):
-    """Some rows, the places of their cells, and CSR pointers into those places."""
-
-    rows: NDArray | slice
-    places: NDArray | slice
-    indptr: NDArray
 
 
 def standard_block(
@@ -99,6 +90,26 @@ class RowSide:
             other.site_values = self.site_values.copy()
         return other
 
+    def part(self, rows: NDArray) -> "RowSide":
+        """A copy of some rows."""
+        piece, block = RowPiece.of(self.block, rows), self.block
+        cells = (
+            np.repeat(np.arange(len(rows)), self.lengths[rows]),
+            block.cols[piece.places],
+            block.values[piece.places],
+        )
+        part = RowSide(SparseBlock(Observations(*cells, (len(rows), block.shape[1])), block.dtype), 1, float)
+        part.shifts = self.shifts[rows] if len(self.shifts) else self.shifts
+        for name in _BY_CELL + _BY_ROW:
+            setattr(part, name, getattr(self, name)[piece.places if name in _BY_CELL else rows])
+        return part
+
+    def adopt(self, rows: NDArray, part: "RowSide") -> None:
+        """Put a `part` in the place of these rows."""
+        places = RowPiece.of(self.block, rows).places
+        for name in _BY_CELL + _BY_ROW:
+            getattr(self, name)[places if name in _BY_CELL else rows] = getattr(part, name)
+
     def scales(self, dof: float) -> NDArray:
         return (dof + self.misfits) / (dof + self.counts)
 
@@ -109,48 +120,15 @@ class RowSide:
         fitted = self.block.sample(self.means, col_means)
         return np.subtract(self.block.values, fitted, out=fitted)
 
-    def soften(self, model: RowModel, levels: NDArray | None = None) -> NDArray:
-        """Weigh each cell by its distance from the present means, beside the others in its row.
-
-        This needs no noise level. A row's level is the geometric mean of its squared residuals. The first
-        `levels`, which are returned, stand for the rows' scales: a row that is far out throughout keeps its
-        pull.
-        """
-        residuals, noise = self.residuals(model.system.means), model.system.noise.astype(np.float32)
-        found, columns = np.empty(len(self.lengths)), model.system.means
-        # Under heavy tails the prior is far narrower than the column's unit, and the weights must still outdo
-        # it.
-        widths = np.minimum(
-            np.sum(columns @ model.system.mixture.merged().covariances[0] * columns, axis=1) + noise, 1
-        )
-        largest, widths = max(model.largest_scale * widths.mean(), 1), widths.astype(np.float32)
-
-        def soften(piece: _Rows) -> None:
-            rows, places, lengths = piece.rows, piece.places, np.diff(piece.indptr)
-            cols = self.block.cols[places]
-            squares, own = residuals[places].astype(np.float32) ** 2, noise[cols]
-            level = np.exp(_row_sums(np.log(squares + own), piece.indptr) / np.maximum(lengths, 1))
-            found[rows] = np.clip(level, 1, largest) if levels is None else levels[rows]
-            level, scale = (np.repeat(each.astype(np.float32), lengths) for each in (level, found[rows]))
-            added = SETTINGS.soft_weight * (squares + np.minimum(level, 4 * scale)) / scale * widths[cols]
-            fitted = self.weights[places] >= 0
-            self.weights[places] = np.where(fitted, own / (own + added), HELD_OUT)
-            self.counts[rows] = _row_sums(fitted.astype(np.float32), piece.indptr)
-
-        self.block.map_over(
-            soften, [piece for share in self.block.shares for piece in self._pieces(share, 1 << 16)]
-        )
-        return found
-
     def learn(self, model: RowModel) -> tuple[MomentSums, BinSums]:
         """Update each row and its cells' sites once. Return the sums over all blocks that a sweep needs."""
         solver, width = model.solver, len(model.system.means)
 
-        def run(pieces: list[_Rows]) -> tuple[MomentSums, BinSums]:
+        def run(pieces: list[RowPiece]) -> tuple[MomentSums, BinSums]:
             moments, tally = solver.no_sums(), BinSums()
             for piece in pieces:
                 solved = self._solve(piece, solver, moments, leave_out=True)
-                cells = self._cavity(piece, solved.cells, model)
+                cells = self.cavity(piece, solved.cells, model)
                 fitted, weights, clean = self._judge(piece, cells, model)[:3]
                 tally.add("misfit", width, cells.cols, weights * solved.cells.misfits)
                 tally.add("freedom", width, cells.cols, clean * solved.cells.retained)
@@ -175,12 +153,12 @@ class RowSide:
         """
         solver = model.solver
 
-        def run(piece: _Rows) -> None:
+        def run(piece: RowPiece) -> None:
             for left in reversed(range(max(rounds, 1))):
                 solved = self._solve(piece, solver, None, leave_out=rounds > 0)
                 if not rounds:
                     return
-                cells = self._cavity(piece, solved.cells, model)
+                cells = self.cavity(piece, solved.cells, model)
                 moves = self._judge(piece, cells, model)[3]
                 if out is not None:
                     out.expected[piece.places], out.scores[piece.places] = (
@@ -189,67 +167,41 @@ class RowSide:
                     )
                 if not (left and len(moved := np.asarray(np.flatnonzero(moves > _STEADY)))):
                     return
-                piece = self._chosen(
-                    _positions(piece.rows)[np.unique(np.searchsorted(piece.indptr, moved, "right") - 1)]
+                piece = RowPiece.of(
+                    self.block, piece.positions[np.unique(np.searchsorted(piece.indptr, moved, "right") - 1)]
                 )
 
         solver.map(run, [piece for pieces in self._shared_out(model) for piece in pieces])
-
-    def fit_afresh(self, model: RowModel, out: Surprise | None = None) -> None:
-        """Approach each row with soft weights first, so that its outliers cannot capture it."""
-        levels = self.soften(model)
-        for _ in range(_SOFT_ROUNDS):
-            self.settle(model, 0)
-            self.soften(model, levels)
-        self.settle(model, _ROUNDS, out)
-
-    def resume(self, model: RowModel, scales: NDArray, out: Surprise | None = None) -> None:
-        """Recover the sites of fitted rows from their means and scales, so that one round settles most."""
-        residuals, likelihood = self.residuals(model.system.means), model.likelihood
-
-        def judge(piece: _Rows) -> None:
-            values, scale = (
-                self.block.values[piece.places],
-                np.repeat(scales[piece.rows], np.diff(piece.indptr)),
-            )
-            known, whole = np.zeros(len(values), np.float32), np.ones(len(values), np.float32)
-            left_out = LeftOut(values - residuals[piece.places], known, known, scale, whole, known)
-            sites = likelihood.sites(self._cavity(piece, left_out, model))
-            self.weights[piece.places], self.counts[piece.rows] = (
-                sites.weights,
-                _row_sums(sites.clean, piece.indptr),
-            )
-
-        model.solver.map(judge, [piece for pieces in self._shared_out(model) for piece in pieces])
-        self.settle(model, _ROUNDS, out)
 
     def look(self, model: RowModel, rows: NDArray, hidden: NDArray | None = None) -> Cavity:
         """The cavities of the rows' cells, on the host. Nothing is changed.
 
         `hidden` marks cells, among those, that are all left out at once.
         """
-        solver, whole = model.solver, self._chosen(rows)
+        solver, whole = model.solver, RowPiece.of(self.block, rows)
 
         def run(span: tuple[int, int]) -> list[NDArray]:
-            piece, cells = self._chosen(rows[slice(*span)]), slice(*whole.indptr[list(span)])
+            piece, cells = RowPiece.of(self.block, rows[slice(*span)]), slice(*whole.indptr[list(span)])
             weighted = self._weighted(piece)
             if hidden is not None:
-                counts = weighted.counts - _row_sums(
+                counts = weighted.counts - row_sums(
                     (hidden[cells] & self.clean[piece.places]) * 1.0, piece.indptr
                 )
                 weighted = weighted._replace(
                     weights=weighted.weights * ~hidden[cells], counts=np.maximum(counts, 0)
                 )
             left_out = solver.solve(weighted, None, leave_out=True).cells
-            return list(map(np.asarray, self._cavity(piece, left_out, model)))
+            return list(map(np.asarray, self.cavity(piece, left_out, model)))
 
-        spans = _spans(whole.indptr, min(solver.piece_cells, whole.indptr[-1] // len(self.block.shares) + 1))
+        spans = spans_of(
+            whole.indptr, min(solver.piece_cells, whole.indptr[-1] // len(self.block.shares) + 1)
+        )
         return Cavity(*map(np.concatenate, zip(*solver.map(run, spans), strict=True)))
 
     def weighted(self, rows: NDArray | None = None) -> WeightedRows:
         """Some rows, or all, as a solver takes them."""
-        every = _Rows(slice(None), slice(None), self.block.indptr)
-        return self._weighted(every if rows is None else self._chosen(rows))
+        every = RowPiece(slice(None), slice(None), self.block.indptr)
+        return self._weighted(every if rows is None else RowPiece.of(self.block, rows))
 
     def in_given_order(self, cells: NDArray) -> NDArray:
         """Entries for the stored observations, in the order of the input."""
@@ -259,17 +211,19 @@ class RowSide:
         out[order] = cells
         return out
 
-    def _solve(self, piece: _Rows, solver: RowSolver, sums: MomentSums | None, leave_out: bool) -> SolvedRows:
+    def _solve(
+        self, piece: RowPiece, solver: RowSolver, sums: MomentSums | None, leave_out: bool
+    ) -> SolvedRows:
         solved = solver.solve(self._weighted(piece), sums, leave_out)
         self.means[piece.rows], self.misfits[piece.rows] = solved.means, solved.misfits
         return solved
 
-    def _weighted(self, piece: _Rows) -> WeightedRows:
+    def _weighted(self, piece: RowPiece) -> WeightedRows:
         cells = (each[piece.places] for each in (self.block.cols, self.site_values, self.weights))
         shifts = self.shifts[piece.rows] if len(self.shifts) else self.shifts
         return WeightedRows._make([piece.indptr, *cells, self.counts[piece.rows], shifts])
 
-    def _cavity(self, piece: _Rows, left_out: LeftOut, model: RowModel) -> Cavity:
+    def cavity(self, piece: RowPiece, left_out: LeftOut, model: RowModel) -> Cavity:
         """Single precision is enough for all but the values and their means."""
         cols = model.solver.hold(self.block.cols[piece.places]).astype(np.int64)
         values, noise = model.solver.hold(self.block.values[piece.places]), model.likelihood.noise[cols]
@@ -286,7 +240,7 @@ class RowSide:
         return Cavity(cols, values, left_out.means, residuals, variances, noise, by_row, scales)
 
     def _judge(
-        self, piece: _Rows, cells: Cavity, model: RowModel
+        self, piece: RowPiece, cells: Cavity, model: RowModel
     ) -> tuple[NDArray, NDArray, NDArray, NDArray]:
         """Renew the cells' sites.
 
@@ -307,7 +261,7 @@ class RowSide:
             spared = np.delete(dropped[worst_first], np.unique(owners, return_index=True)[1])
             stored[spared] = self.weights[piece.places][spared]
         self.weights[piece.places], self.clean[piece.places] = stored, chances > 0.5
-        self.counts[piece.rows] = _row_sums(chances, piece.indptr)
+        self.counts[piece.rows] = row_sums(chances, piece.indptr)
         moves = np.abs(falls) * sizes + (after > 1 + 2 * before)  # or it doubles the row's precision
         if sites.values is not None:
             if self.site_values is self.block.values:
@@ -317,38 +271,7 @@ class RowSide:
             self.site_values[piece.places] = sites.values
         return fitted, weights, clean, moves
 
-    def _shared_out(self, model: RowModel) -> list[list[_Rows]]:
+    def _shared_out(self, model: RowModel) -> list[list[RowPiece]]:
         """The pieces of each thread."""
         shares = self.block.shares if model.device is None else [(0, len(self.lengths))]
-        return [list(self._pieces(share, model.solver.piece_cells)) for share in shares]
-
-    def _pieces(self, share: tuple[int, int], cells: int) -> Iterator[_Rows]:
-        indptr = self.block.indptr[share[0] : share[1] + 1]
-        for first, last in _spans(indptr, cells):
-            rows, places = slice(share[0] + first, share[0] + last), slice(indptr[first], indptr[last])
-            yield _Rows(rows, places, indptr[first : last + 1] - indptr[first])
-
-    def _chosen(self, rows: NDArray) -> _Rows:
-        lengths = self.lengths[rows]
-        indptr = np.concatenate([[0], np.cumsum(lengths)])
-        return _Rows(
-            rows, np.arange(indptr[-1]) + np.repeat(self.block.indptr[rows] - indptr[:-1], lengths), indptr
-        )
-
-
-def _spans(indptr: NDArray, cells: int) -> list[tuple[int, int]]:
-    """Runs of whole batches of rows, with about this many cells each. A row costs as much as a cell."""
-    work = indptr[::16] - indptr[0] + 16 * np.arange((len(indptr) + 15) // 16)
-    count = max(round(work[-1] / cells), 1)
-    edges = 16 * np.searchsorted(work, np.arange(count) * (work[-1] / count))
-    return list(pairwise(np.unique(np.append(edges, len(indptr) - 1)).tolist())) or [(0, 0)]
-
-
-def _positions(rows: NDArray | slice) -> NDArray:
-    return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
-
-
-def _row_sums(cells: NDArray, indptr: NDArray) -> NDArray:
-    filled, sums = indptr[:-1] < indptr[1:], np.zeros(len(indptr) - 1)
-    sums[filled] = np.add.reduceat(cells, indptr[:-1][filled])
-    return sums
+        return [list(pieces_of(self.block, share, model.solver.piece_cells)) for share in shares]

@@ -13,6 +13,7 @@ from steadyrank.core.checkpoint import Arrays, Checkpoint, CheckpointFormat
 from steadyrank.core.hashing import scrambled
 from steadyrank.core.observations import Observations
 from steadyrank.core.team import current_team
+from steadyrank.factor import starts
 from steadyrank.factor.likelihoods import ShapedNoise, StudentNoise
 from steadyrank.factor.likelihoods.contamination import Contamination
 from steadyrank.factor.priors.columns import RatedColumnPrior
@@ -107,7 +108,7 @@ def resume(schedule: Schedule, saved: Checkpoint) -> int:
                 saved.array(f"side_{name}", *own.shape, kind=np.bool_ if own.dtype == bool else np.floating),
             )
     else:
-        side.fit_afresh(state.row_model())
+        starts.fit_afresh(side, state.row_model())
         schedule.converge(4, 4)  # other cells may be held out now, and the columns must forget them
     return stage
 

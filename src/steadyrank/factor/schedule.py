@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from steadyrank.core.progress import Reporter, Step
-from steadyrank.factor import shapes
+from steadyrank.factor import shapes, starts
 from steadyrank.factor.likelihoods import ShapedNoise, StudentNoise
 from steadyrank.factor.priors.pattern import PatternPrior
 from steadyrank.factor.priors.rows import looks_gaussian, split
@@ -112,7 +112,7 @@ class Schedule:
         if state.rank < self.limit:
             state.grow(min(count, self.limit - state.rank), self.rng)
         if not state.sweeps:
-            state.side.soften(state.row_model())
+            starts.soften(state.side, state.row_model())
         self.converge(4, 30, 0.05, threshold)
         self.converge(1, 1)
 
@@ -139,10 +139,12 @@ class Schedule:
         if not isinstance(strict.likelihood, StudentNoise):
             return
         strict.likelihood = shapes.shaped_noise(strict, dof := strict.likelihood.dof, 0.0)
+        starts.reconsider(strict.side, strict.row_model())
         if dof < _HEAVY_DOF:
             self.state = strict.copy()
             self.state.likelihood = shapes.shaped_noise(strict, SETTINGS.tolerant_dof, SETTINGS.tolerance)
             self.converge(3, 3)
+            starts.reconsider(self.state.side, self.state.row_model())
             self.reshape_noise()
             self._find_rank()
             if self.holdout.gain(strict, self.state, shapes=False).exceeds(2):

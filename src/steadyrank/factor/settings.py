@@ -45,9 +45,10 @@ class Settings:
     """A fitted tail is taken as this much heavier, since its far end is extrapolated."""
     state_share: float = 0.1
     """Far values on one side of an unpredictable column are a second state from this share on."""
-    least_row_dof: float = 0.5
     many_ties: float = 0.45
     """From this share of tied values, rows have no scales: those of ties alone would seem noiseless."""
+    noise_of_floor: float = 0.25
+    """Where rows have scales, a column's noise is at least this share of its floor."""
     tolerance: float = 1.0
     tolerant_dof: float = 100.0
     """If heavy tails are signal, a cell loses weight as under this t, with `tolerance` added to

@@ -44,7 +44,7 @@ def calibration(state: Approximation, rng: np.random.Generator) -> Calibration:
             mixed = mixed._replace(variances=mixed.variances + mixed.scales * (doubts - mixed.row_variances))
             for whole, part in zip(cells, mixed, strict=True):
                 whole[hidden] = part[hidden]
-    return Calibration.of(ColumnSample.of(cells, clean, state.scales.least_noise), state.scales.skews)
+    return Calibration.of(ColumnSample.of(cells, clean, state.scales.least_noise), state.scales)
 
 
 def _sample_rows(state: Approximation) -> NDArray:

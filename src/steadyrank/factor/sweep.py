@@ -86,9 +86,13 @@ class Approximation:
         self.row_variances = tally["row_variance"] / np.maximum(tally["clean"], 1e-9)
         if not fixed_noise:
             tally["misfit"] /= level
-            self.likelihood = self.likelihood.updated(tally, self.scales.least_noise)
-            ties = np.average(self.scales.tied_shares, weights=self.col_counts)
-            if self.sweeps > 2 and ties < SETTINGS.many_ties:
+            scaled = np.average(self.scales.tied_shares, weights=self.col_counts) < SETTINGS.many_ties
+            # Or a column's rare state would mark its whole row as noisy, and rows of ties as noiseless.
+            least = np.maximum(
+                self.scales.least_noise, scaled * SETTINGS.noise_of_floor * self.likelihood.floors
+            )
+            self.likelihood = self.likelihood.updated(tally, least)
+            if self.sweeps > 2 and scaled:
                 self.row_scales = self.row_scales.updated(self.side)
         if not fixed_columns:
             self._update_columns(moments)

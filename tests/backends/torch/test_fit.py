@@ -6,7 +6,7 @@ import pytest
 import steadyrank as sr
 from steadyrank.backends.gaussians import Mixture
 from steadyrank.core.matrices import as_observations
-from steadyrank.factor import shapes
+from steadyrank.factor import shapes, starts
 from steadyrank.factor.likelihoods import StudentNoise
 from steadyrank.factor.priors.columns import ColumnPrior
 from steadyrank.factor.priors.rows import RowPrior
@@ -51,7 +51,7 @@ def test_a_pass_in_small_batches_is_that_of_the_kernels(device, monkeypatch, sha
         side, out = state.side, Surprise.room(len(block.values))
         side.hold_out(np.r_[: block.indptr[1], 7 : len(block.values) : 7])
         state.grow(3, rng)
-        side.soften(state.row_model())
+        starts.soften(side, state.row_model())
         state.sweep()
         _, means, covariances = state.row_prior.mixture
         means = means + np.outer([-1, 0, 1], [1, 0, 0, 0, 0])

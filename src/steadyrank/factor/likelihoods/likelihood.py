@@ -36,6 +36,8 @@ class Likelihood(PerColumn, ABC):
     """Every array has an entry for each column. `noise` is the variance that a weight of 1 stands for."""
 
     noise: NDArray
+    floors: NDArray
+    """No cell is judged by a smaller variance: in a column of ties, the other values are ordinary."""
 
     @abstractmethod
     def sites(self, cells: Cavity) -> Sites: ...

@@ -26,6 +26,7 @@ _PREDICTABLE = 0.5  # the share of a value's distance from the centre that its r
 _FEWEST_IN_STATE, _TIGHT, _FARTHEST_STATE = 8, 0.15, 1e6
 
 
+_WITHIN_TIES, _STEPS_IN_DEVIATIONS = 0.01, 2.5
 _EM_STEPS, _NEGLIGIBLE = 2, 1e-3
 
 
@@ -42,8 +43,8 @@ class _Verdicts(NamedTuple):
 class ShapedNoise(Likelihood):
     """Arrays of sides have two entries for each column: below the prediction, and above it."""
 
-    floors: NDArray
-    """No residual scores higher than it would as Gaussian noise of this variance."""
+    resolutions: NDArray
+    """As `floors`, for values that come in steps; but these do not hold up the noise."""
     spread: NDArray
     typical_variances: NDArray
     """Of a residual at a scale of 1, when the `spread` was last set."""
@@ -62,9 +63,13 @@ class ShapedNoise(Likelihood):
     ) -> "ShapedNoise":
         cells, width = sample.cells, len(noise)
         residuals = cells.residuals * _stretch(scales.skews[:, None], cells)
-        spread = fit_spreads(cells, residuals, sample.clean, scales.skews)
+        unexplained = _unexplained(sample)
+        floors = scales.floors * unexplained**2
+        # The errors of ties would hide how the other values scatter.
+        telling = sample.present & (cells.residuals**2 > _WITHIN_TIES * floors[:, None])
+        spread = fit_spreads(cells, residuals, sample.clean & telling, scales.skews)
         sizes = np.abs(residuals) / spreads(spread, cells.cols, cells.means, cells.variances, cells.scales)
-        sides = np.stack([residuals <= 0, residuals > 0], axis=1) & sample.present[:, None]
+        sides = np.stack([residuals <= 0, residuals > 0], axis=1) & telling[:, None]
         log_sizes, struck = np.log(np.abs(cells.residuals) + 1e-30), (sample.present & ~sample.clean) * 1.0
         contamination = Contamination.of(log_sizes, struck, sample.present)
         shares = line_means(struck, sample.present)
@@ -74,7 +79,8 @@ class ShapedNoise(Likelihood):
             tails = fit_tails(sizes.repeat(2, axis=0), weights, sample.clean.repeat(2, axis=0))
             shaped = cls(
                 noise=noise,
-                floors=np.zeros(width),
+                floors=floors,
+                resolutions=(scales.steps / _STEPS_IN_DEVIATIONS) ** 2,
                 spread=spread,
                 typical_variances=noise + line_means(cells.row_variances, sample.clean),
                 log_side_scales=np.log(tails.scales).reshape(width, 2),
@@ -87,9 +93,10 @@ class ShapedNoise(Likelihood):
             verdicts = shaped._verdicts(cells)
             if contamination.share < _NEGLIGIBLE:
                 break
-            struck = expit(verdicts.contamination_odds) * sample.present
+            struck = expit(verdicts.contamination_odds) * telling
             contamination = Contamination.of(log_sizes, struck, sample.present)
-        return replace(shaped, floors=_floors(sample, scales, verdicts.outlier_odds > 0, contamination.share))
+        states = _state_variances(sample, verdicts.outlier_odds > 0, contamination.share)
+        return replace(shaped, floors=np.maximum(floors, (unexplained == 1) * states))
 
     def sites(self, cells: Cavity) -> Sites:
         variances = np.maximum(cells.variances, self.floors[cells.cols]) + self.tolerance * cells.scales
@@ -142,7 +149,9 @@ class ShapedNoise(Likelihood):
             - np.log(2 * slopes * distances + 1e-30)
         )
         odds = np.maximum(halves - (_LATEST_CUT - self.side_leads.ravel())[sides] ** 2 / 2, contamination)
-        by_floor = np.minimum(distances / np.sqrt(self.floors + 1e-24)[cells.cols], 1e12)
+        by_floor = np.minimum(
+            distances / np.sqrt(np.maximum(self.floors, self.resolutions) + 1e-24)[cells.cols], 1e12
+        )
         odds = np.minimum(odds, (by_floor * by_floor - _LATEST_CUT**2) / 2)
         return _Verdicts(np.minimum(scores, by_floor), slopes, contamination, odds)
 
@@ -157,25 +166,24 @@ def _stretch(skews: NDArray, cells: Cavity) -> NDArray:
     return np.sqrt(np.maximum(np.divide(*heights), 1))
 
 
-def _floors(sample: ColumnSample, scales: ColumnScales, far: NDArray, struck: float) -> NDArray:
-    """Where the row cannot tell a column's state, its other states are no outliers: rain, or a
-    running pump.
-    """
-    cells, present = sample.cells, sample.present
-    distances = np.abs(cells.values)
-    missed, varied = np.abs(cells.residuals) / (distances + 1e-30), present & (distances > 0)
-    unexplained = np.ones(len(present))
+def _unexplained(sample: ColumnSample) -> NDArray:
+    """1 for a column that the rest of the row predicts neither near its centre nor far from it; else less."""
+    distances, found = np.abs(sample.cells.values), np.ones(len(sample.present))
+    missed, varied = np.abs(sample.cells.residuals) / (distances + 1e-30), sample.present & (distances > 0)
     for part in varied & (distances <= 1), varied & (distances > 1):
         enough = part.sum(axis=1) >= _FEWEST_IN_STATE
-        unexplained[enough] = np.minimum(unexplained, line_medians(missed, part) / _PREDICTABLE)[enough]
-    floors = np.maximum(scales.floors * unexplained**2, (scales.steps / 2.5) ** 2)
-    far = far & (cells.residuals**2 > _LATEST_CUT**2 * floors[:, None])
-    for side in cells.values < 0, cells.values > 0:
-        state = far & side & present & (distances < _FARTHEST_STATE)
-        low, middle, high = line_quantiles(distances, state, [0.25, 0.5, 0.75]).T
+        found[enough] = np.minimum(found, line_medians(missed, part) / _PREDICTABLE)[enough]
+    return found
+
+
+def _state_variances(sample: ColumnSample, far: NDArray, struck: float) -> NDArray:
+    """A floor that takes in a column's second state, such as a running pump: `far` values, many or alike."""
+    values, floors = sample.cells.values, np.zeros(len(far))
+    for side in values < 0, values > 0:
+        state = far & side & sample.present & (np.abs(values) < _FARTHEST_STATE)
+        low, middle, high = line_quantiles(np.abs(values), state, [0.25, 0.5, 0.75]).T
         counts = state.sum(axis=1)
-        tight = (high - low < _TIGHT * middle) & (high > low)
-        common = counts >= (SETTINGS.state_share + struck) * present.sum(axis=1)
-        found = (unexplained == 1) & (counts >= _FEWEST_IN_STATE) & (tight | common)
-        floors = np.maximum(floors, found * (high / 2) ** 2)
+        alike = (high - low < _TIGHT * middle) & (high > low)
+        many = counts >= (SETTINGS.state_share + struck) * sample.present.sum(axis=1)
+        floors = np.maximum(floors, ((counts >= _FEWEST_IN_STATE) & (alike | many)) * (high / 2) ** 2)
     return floors

@@ -22,8 +22,6 @@ _EM_STEPS = 8
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StudentNoise(Likelihood):
-    floors: NDArray
-    """A cell is judged by at least this variance, since in a column of ties the other values are ordinary."""
     dof: float = GAUSSIAN_DOF
     outlier_share: float = 0.0
     score_scale: float = 1.0

@@ -14,12 +14,14 @@ from scipy.special import ndtr, ndtri
 
 from steadyrank.factor.column_sample import ColumnSample, line_means, line_quantiles
 from steadyrank.factor.per_column import PerColumn
+from steadyrank.factor.scaling import ColumnScales
 from steadyrank.factor.spread import fit_spreads, spreads
 
 _SCORES = np.array([-3, -2.5, -2, -1.645, -1.3, -0.7, 0, 0.7, 1.3, 1.645, 2, 2.5, 3])
 _MIDDLE, _PROBABILITIES = len(_SCORES) // 2, ndtr(_SCORES)
 _GAUSSIAN = _SCORES * np.sqrt(np.pi / 2)  # for a mean size of 1
 _PRIOR_CELLS = 2.0  # beyond a quantile
+_TIE_MARGIN = 0.3  # of the mean error, times the share of ties
 _CHANCE = 6.0  # a chi-squared of two degrees of freedom exceeds it one time in twenty
 
 
@@ -44,19 +46,22 @@ class Calibration(PerColumn):
     spread_above: NDArray
     errors: NDArray
     """Quantiles of the errors over their spread."""
+    margins: NDArray
+    """Added at both ends: the errors of ties are nearly all the same, and would be missed together."""
     marginals: NDArray
     """Quantiles of the values, for rows that say nothing."""
 
     @classmethod
-    def of(cls, sample: ColumnSample, skews: NDArray, correct: bool = True) -> "Calibration":
+    def of(cls, sample: ColumnSample, scales: ColumnScales, correct: bool = True) -> "Calibration":
         """Unless `correct`, the predictions stay as they are."""
-        cells, clean = sample.cells, sample.clean
+        cells, clean, skews = sample.cells, sample.clean, scales.skews
         at = cells.cols, cells.means, cells.variances, cells.scales
         weights = correct * clean / spreads(fit_spreads(cells, cells.residuals, clean, skews), *at)
         shifts, slopes = _bias(cells.means, cells.values - cells.means, weights)
         errors = cells.residuals - shifts[:, None] - slopes[:, None] * cells.means
         # A wall shortens one side at low levels only, so each side has its own spread.
         below, above = (fit_spreads(cells, errors, clean & side, skews) for side in (errors <= 0, errors > 0))
+        margins = _TIE_MARGIN * scales.tied_shares * line_means(np.abs(errors), clean)
         errors /= np.where(errors > 0, spreads(above, *at), spreads(below, *at))
         pooled = _drawn_to(_GAUSSIAN, errors.reshape(1, -1), clean.reshape(1, -1))
         means = line_means(cells.values, clean)[:, None]
@@ -73,6 +78,7 @@ class Calibration(PerColumn):
             spread_below=below,
             spread_above=above,
             errors=_drawn_to(pooled, errors, clean),
+            margins=margins,
             marginals=own + outwards * (np.maximum(outwards * (drawn - own), 0) + 1e-7),
         )
 
@@ -86,6 +92,7 @@ class Calibration(PerColumn):
             informed > 0, spreads(self.spread_above, *cells[:4]), spreads(self.spread_below, *cells[:4])
         )
         informed = self.corrected(cells.means, cells.cols) + sizes * informed
+        informed += np.sign(score) * self.margins[cells.cols]
         return informed + cells.ignorance * (blind - informed)
 
     def stretched(self, factor: float) -> "Calibration":

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from steadyrank.backends.cpu.threads import serial_blas
 from steadyrank.core.devices import Device
 from steadyrank.core.observations import Observations
+from steadyrank.factor import starts
 from steadyrank.factor.copies import find_originals, without_copies
 from steadyrank.factor.posterior.posterior import Posterior
 from steadyrank.factor.rows import RowSide, Surprise, standard_block
@@ -47,7 +48,7 @@ def fold_in(
         for run in runs(posterior, seen):
             run.side.means[:] = posterior.prior.merged().means
             found = surprise and Surprise.room(len(run.side.weights))
-            run.side.fit_afresh(model, found)
+            starts.fit_afresh(run.side, model, found)
             store_rows(rows, run.rows, run.side, posterior)
             if surprise and found:
                 _store_surprise(surprise, found, run, posterior, seen)
@@ -69,7 +70,7 @@ def resume(posterior: Posterior, run: Run, out: Surprise | None = None) -> None:
     """Give fitted rows back the weights of their cells."""
     side = run.side
     side.means[:, :-2], side.means[:, -2] = posterior.row_factors[run.rows], posterior.row_offsets[run.rows]
-    side.resume(posterior.row_model(), posterior.row_scales[run.rows], out)
+    starts.resume(side, posterior.row_model(), posterior.row_scales[run.rows], out)
 
 
 def runs(posterior: Posterior, seen: Observations) -> Iterator[Run]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from steadyrank.backends.cpu.kernels.gaussian import absorb_cells
 from steadyrank.backends.cpu.threads import serial_blas
 from steadyrank.core.observations import Observations
+from steadyrank.factor import starts
 from steadyrank.factor.posterior.doubt import doubt_by_count
 from steadyrank.factor.posterior.folding import in_all_rows, resume, runs, store_rows
 from steadyrank.factor.posterior.posterior import ROW_FIELDS, Posterior
@@ -41,7 +42,7 @@ def absorb(posterior: Posterior, seen: Observations, new: NDArray) -> Posterior:
             if posterior.kind == "ratings":
                 resume(posterior, run)
             else:
-                side.fit_afresh(posterior.row_model())
+                starts.fit_afresh(side, posterior.row_model())
             # A line that only repeats an earlier one is not new.
             old = np.zeros(len(side.weights), bool)
             old[np.arange(len(old))[run.originals][~new[run.places]]] = True

@@ -7,7 +7,6 @@ from scipy.special import gammaln
 
 from steadyrank.factor.likelihoods import GAUSSIAN_DOF
 from steadyrank.factor.rows import RowSide
-from steadyrank.factor.settings import SETTINGS
 
 _DOFS = np.array([0.5, 1, 2, 3, 4.5, 7, 10, 15, 25, 50, 150, GAUSSIAN_DOF])
 _COUNT_BINS = 50  # for each factor of e
@@ -37,7 +36,6 @@ class RowScales(NamedTuple):
         )
         # It moves little from sweep to sweep.
         near = _DOFS if self.dof == GAUSSIAN_DOF else _DOFS[np.argsort(np.abs(np.log(_DOFS / self.dof)))[:4]]
-        near = np.maximum(near, SETTINGS.least_row_dof)
         dofs = near[:, None]
         likelihood = -(halves * np.log(dofs) + gammaln(dofs / 2) - gammaln(dofs / 2 + halves)) @ members
         likelihood -= [(dof + counts) @ np.log1p(misfits / dof) / 2 for dof in near]

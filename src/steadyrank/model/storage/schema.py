@@ -107,7 +107,8 @@ _LIKELIHOOD = choice(
         ShapedNoise,
         record(
             ShapedNoise,
-            "noise floors spread typical_variances log_side_scales side_heaviness side_leads dof tolerance",
+            "noise floors resolutions spread typical_variances log_side_scales side_heaviness "
+            "side_leads dof tolerance",
             contamination=record(Contamination, "share log_size log_deviation"),
         ),
     ),
@@ -120,7 +121,7 @@ _POSTERIOR = record(
     likelihood=_LIKELIHOOD,
     prior=record(Mixture, "weights means covariances"),
     scale_prior=record(RowScales, "dof largest"),
-    calibration=record(Calibration, "shifts slopes spread_below spread_above errors marginals"),
+    calibration=record(Calibration, "shifts slopes spread_below spread_above errors margins marginals"),
     held_out=record(HeldOutErrors, "model baseline"),
 )
 _CHOICES = record(
