@@ -24,9 +24,6 @@ CHANGES = [
     ("residual_clip", 1e9),
     ("fastest_cooling", 1e9),
     ("outlier_handicap", 0.0),
-    ("contamination_handicap", 0.0),
-    ("contamination_handicap", 99.0),
-    ("sharpness", 1.0),
     ("tail_margin", 1.0),
     ("state_share", 1.0),
     ("many_ties", 2.0),
@@ -34,14 +31,12 @@ CHANGES = [
     ("noise_of_floor", 0.0),
     ("tolerance", 0.0),
     ("tolerant_dof", 10.0),
-    ("evidence_gap", 1e99),
     ("most_components", 1),
     ("most_components", 8),
-    ("component_pooling", 0.0),
     ("pattern_features", 0),
     ("shape_weight", 0.0),
     ("shape_weight", 1.0),
-    ("least_gain", 5e-3),
+    ("least_gain", 1e-2),
 ]
 SEEDS = 2
 

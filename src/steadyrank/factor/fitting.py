@@ -144,7 +144,7 @@ def _finish(schedule: Schedule, rng: np.random.Generator) -> dict[str, Any]:
         findings["interval_factor"] = holdout.interval_factor(state, posterior)
     else:
         # Components go on trading rows, and noise, long after the predictions have settled.
-        schedule.converge(2, 16 if len(state.row_prior.mixture.weights) > 1 else 36, 0.01, schedule.faint)
+        schedule.converge(2, 12 if len(state.row_prior.mixture.weights) > 1 else 36, 0.01, schedule.faint)
         schedule.reshape_noise()
         posterior = replace(as_posterior(state), calibration=(calibration := shapes.calibration(state, rng)))
         findings["calibration"] = calibration.stretched(holdout.interval_factor(state, posterior))
@@ -153,7 +153,6 @@ def _finish(schedule: Schedule, rng: np.random.Generator) -> dict[str, Any]:
     if state.col_prior.alike:
         schedule.converge(6, 40, 0.01)
     else:
-        for _ in range(3):
-            state.sweep(fixed_noise=True)  # as it was calibrated
-        schedule.reshape_noise()
+        for judge in True, False:
+            state.sweep(judge=judge, fixed_noise=True)  # as it was calibrated
     return findings

@@ -30,7 +30,7 @@ def choose_kind(observations: Observations) -> Kind:
     places[chosen] = range(len(chosen))
     part = observations.take((places >= 0)[cols])
     part = Observations(part.rows, places[part.cols], part.values, (height, max(len(chosen), 1)))
-    centres, units, distances = describe_columns(part).T[:3]
+    centres, units, distances = describe_columns(part)[:3]
     centres, units, distances = (each[units > 0] for each in (centres, units, distances))
     if len(units) < 2:
         return "ratings"

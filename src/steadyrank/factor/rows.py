@@ -120,21 +120,35 @@ class RowSide:
         fitted = self.block.sample(self.means, col_means)
         return np.subtract(self.block.values, fitted, out=fitted)
 
-    def learn(self, model: RowModel) -> tuple[MomentSums, BinSums]:
-        """Update each row and its cells' sites once. Return the sums over all blocks that a sweep needs."""
+    def learn(self, model: RowModel, judge: bool = True) -> tuple[MomentSums, BinSums]:
+        """Update each row once, and with `judge` its cells' sites.
+
+        Return the sums over all blocks that a sweep needs.
+        """
         solver, width = model.solver, len(model.system.means)
 
         def run(pieces: list[RowPiece]) -> tuple[MomentSums, BinSums]:
             moments, tally = solver.no_sums(), BinSums()
             for piece in pieces:
                 solved = self._solve(piece, solver, moments, leave_out=True)
-                cells = self.cavity(piece, solved.cells, model)
-                fitted, weights, clean = self._judge(piece, cells, model)[:3]
-                tally.add("misfit", width, cells.cols, weights * solved.cells.misfits)
-                tally.add("freedom", width, cells.cols, clean * solved.cells.retained)
-                tally.add("clean", width, cells.cols, clean)
-                tally.add("row_variance", width, cells.cols, clean * cells.row_variances)
-                model.likelihood.tally(cells, fitted, tally)
+                if judge:
+                    cells = self.cavity(piece, solved.cells, model)
+                    cols, (fitted, weights, clean, _) = cells.cols, self._judge(piece, cells, model)
+                    model.likelihood.tally(cells, fitted, tally)
+                else:
+                    cols, weights, clean = (
+                        solver.hold(each[piece.places])
+                        for each in (self.block.cols, self.weights, self.clean)
+                    )
+                    cols, weights, clean = (
+                        cols.astype(np.int64),
+                        np.maximum(weights, 0),
+                        clean.astype(np.float32),
+                    )
+                tally.add("misfit", width, cols, weights * solved.cells.misfits)
+                tally.add("freedom", width, cols, clean * solved.cells.retained)
+                tally.add("clean", width, cols, clean)
+                tally.add("row_variance", width, cols, clean * solved.cells.row_variances)
             return MomentSums(*map(np.asarray, moments)), tally
 
         (moments, tally), *others = solver.map(run, self._shared_out(model))

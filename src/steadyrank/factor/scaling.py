@@ -1,13 +1,13 @@
 """A centre, a unit and a rough shape for each column, which outliers do not move."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.backends.cpu.kernels.sparse import by_column
+from steadyrank.backends.cpu.kernels.sparse import sort_by_row
+from steadyrank.backends.cpu.threads import parallel_map
 from steadyrank.core.observations import Observations
 from steadyrank.core.team import current_team
 from steadyrank.factor.per_column import PerColumn
@@ -16,22 +16,23 @@ from steadyrank.factor.settings import SETTINGS
 Kind = Literal["table", "ratings"]
 SAMPLE = 2_000_000  # observations that are enough for medians over the whole matrix
 _LEAST_SAMPLE = 500  # of a column's observations, when a team pools them
+_BATCH = 1 << 16  # observations
 _PULLED_IN = 6.0  # typical distances
 _LEAST_SKEW, _NEAREST_WALL = 1e-2, 0.05  # the wall's distance, as a share of the other side's reach
 _LEAST_COMPANY, _CHANCE = 0.5, 5.0  # other far cells in a row; standard errors
 
 
 class Description(NamedTuple):
-    """Of one column, in its own units."""
+    """An entry for each column, in its own units."""
 
-    centre: float = 0.0
-    unit: float = 0.0
-    typical_distance: float = 0.0
+    centres: NDArray
+    units: NDArray
+    typical_distances: NDArray
     """From the centre, among the values that differ from it."""
-    tied_share: float = 0.0
-    step: float = 0.0
+    tied_shares: NDArray
+    steps: NDArray
     """The smallest difference between two values."""
-    skew: float = 0.0
+    skews: NDArray
     """A shifted lognormal with the same deciles would end at centre - 1 / skew."""
 
 
@@ -61,10 +62,11 @@ class ColumnScales(PerColumn):
 
 def measure(observations: Observations, kind: Kind) -> ColumnScales:
     if kind == "ratings":
-        found = np.tile(describe(common_sample(observations.values)), (observations.shape[1], 1))
+        values = common_sample(observations.values)
+        found = Description(*np.tile(_describe(values[None], np.array([len(values)])), observations.shape[1]))
     else:
         found = describe_columns(observations)
-    centres, cores, distances, tied, steps, skews = found.T
+    centres, cores, distances, tied, steps, skews = found
     units = cores * _widening(observations, centres, cores) if kind == "table" else cores
     divisors = np.where(units > 0, units, 1)
     scales = ColumnScales(
@@ -79,34 +81,59 @@ def measure(observations: Observations, kind: Kind) -> ColumnScales:
     return replace(scales, skews=np.where(np.abs(scales.skews) < _LEAST_SKEW, _LEAST_SKEW, scales.skews))
 
 
-def describe(values: NDArray) -> Description:
-    """Ties at the centre are left out of the unit, so it is 0 only for a constant."""
-    if not (count := len(values)):
-        return Description()
-    ordered = np.sort(values).astype(float)
-    centre = ordered[count // 2]
-    distances = np.sort(np.abs(ordered[ordered != centre] - centre))
-    if len(distances) <= (count >= 20):  # a lone exception is an outlier, and gives no unit
-        return Description(centre)
-    typical = distances[(len(distances) - 1) // 2]
+def describe_columns(observations: Observations) -> Description:
+    """The same for every member of a team."""
+    return _describe_all(_column_samples(observations))
+
+
+def _describe_all(seen: Observations) -> Description:
+    """Columns of like counts are described together, as lines of one array."""
+    edges, order = sort_by_row(seen.cols, seen.shape[1])
+    counts, found = np.diff(edges), np.zeros((len(Description._fields), seen.shape[1]))
+    classes, batches = np.ceil(np.log2(counts + 0.5)), []
+    for size in np.unique(classes[counts > 0]):
+        cols = np.flatnonzero(classes == size)
+        batches += np.array_split(cols, min(len(cols), int(counts[cols].sum() / _BATCH) + 1))
+
+    def describe(cols: NDArray) -> None:
+        places = np.minimum(edges[cols, None] + np.arange(counts[cols].max()), edges[cols + 1, None] - 1)
+        found[:, cols] = _describe(seen.values[order[places]], counts[cols])
+
+    parallel_map(describe, batches)
+    return Description(*found)
+
+
+@np.errstate(all="ignore")  # a constant has no distances, and is set right at the end
+def _describe(lines: NDArray, counts: NDArray) -> NDArray:
+    """The fields of `Description`, for the first `counts` entries of each line.
+
+    Ties at the centre are left out of the unit, so it is 0 only for a constant.
+    """
+    each, places = np.arange(len(lines)), np.arange(lines.shape[1])
+    present = places < counts[:, None]
+    ordered = np.sort(np.where(present, lines, np.inf), axis=1).astype(float, copy=False)
+    centres = ordered[each, counts // 2]
+    distances = np.abs(ordered - centres[:, None])
+    differing = np.count_nonzero(present & (distances > 0), axis=1)
+    typical = np.sort(distances, axis=1)[
+        each, np.minimum(counts - differing + (differing - 1) // 2, counts - 1)
+    ]
     # The spread with far values pulled in: close to the deviation of clean data, whatever its shape.
-    unit = typical * np.sqrt(np.sum(np.minimum(distances / typical, _PULLED_IN) ** 2) / count)
-    steps = np.diff(ordered)
-    edges = np.concatenate(([-1], steps.nonzero()[0], [count - 1]))
-    tied = (np.diff(edges).max() - 1) / count
-    below, above = centre - ordered[count // 10], ordered[-1 - count // 10] - centre
-    short, long = sorted((below, above))
-    skew = (
-        min((1 - short / long) / max(short, _NEAREST_WALL * long), 1 / (_NEAREST_WALL * unit))
-        if long
-        else 0.0
+    units = typical * np.sqrt(
+        np.sum(np.minimum(distances / typical[:, None], _PULLED_IN) ** 2, axis=1, where=present) / counts
     )
-    return Description(centre, unit, typical, tied, steps[steps > 0].min(), skew if above > below else -skew)
-
-
-def describe_columns(observations: Observations) -> NDArray:
-    """A `Description` in each line, the same for every member of a team."""
-    return np.array([describe(column) for column in _columns(_column_samples(observations))])
+    steps = np.diff(ordered, axis=1, prepend=-np.inf)
+    runs = places - np.maximum.accumulate(np.where(steps == 0, 0, places), axis=1)
+    tied = runs.max(axis=1, where=present, initial=0) / counts
+    below, above = centres - ordered[each, counts // 10], ordered[each, counts - 1 - counts // 10] - centres
+    short, long = np.minimum(below, above), np.maximum(below, above)
+    skews = np.minimum(
+        (1 - short / long) / np.maximum(short, _NEAREST_WALL * long), 1 / (_NEAREST_WALL * units)
+    )
+    skews = np.where(long > 0, np.copysign(skews, above - below), 0)
+    found = units, typical, tied, steps.min(axis=1, where=steps > 0, initial=np.inf), skews
+    # A lone exception is an outlier, and gives no unit.
+    return np.vstack([centres, np.where(differing > (counts >= 20), found, 0)])
 
 
 def common_sample(values: NDArray) -> NDArray:
@@ -164,11 +191,7 @@ def _column_samples(own: Observations) -> Observations:
     if shares.min() >= 1:
         return sample
     # A column whose exceptions are rare must not pass for a constant.
-    centres, units = np.array([describe(column)[:2] for column in _columns(sample)]).T
+    centres, units = _describe_all(sample)[:2]
     suspects = np.flatnonzero((units == 0)[own.cols] & ~chosen)
     missed = suspects[own.values[suspects] != centres[own.cols[suspects]]]
     return pooled(np.append(np.flatnonzero(chosen), missed))
-
-
-def _columns(observations: Observations) -> Iterator[NDArray]:
-    return by_column(observations.values, observations.cols, observations.shape[1])

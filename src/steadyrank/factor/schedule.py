@@ -1,6 +1,7 @@
 """The order of work: find the rank, try the variants that suit real tables, then finish on all cells."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from steadyrank.factor.settings import SETTINGS
 from steadyrank.factor.sweep import Approximation
 
 _COLUMN_ENTRIES = 1e8  # a limit on columns x (rank + 2)^2, for memory
-_CERTAIN = 1e5  # evidence
+_JUDGED_EVERY = 3  # sweeps, once the noise has its shape and few cells change sides
 _NOISELESS = 1e-6
 _HEAVY_DOF = 30
 _SMALLEST_OFFER = 8
@@ -58,7 +59,7 @@ class Schedule:
         state = self.state
         for sweep in range(1, most + 1):
             before = state.likelihood.noise
-            state.sweep()
+            state.sweep(judge=sweep % _JUDGED_EVERY == 1 or not isinstance(state.likelihood, ShapedNoise))
             if sweep >= fewest:
                 state.prune(threshold)
             self.done += (1 - self.done) / 15  # the number of sweeps is not known in advance
@@ -80,7 +81,6 @@ class Schedule:
     def _choose_rank(self) -> None:
         if not self.pinned:
             self._find_rank()
-            self._try_fewer()
         elif self.state.evidence.min() < SETTINGS.faint_evidence:
             self._add_factors(self.limit, SETTINGS.faint_evidence)
 
@@ -116,20 +116,6 @@ class Schedule:
         self.converge(4, 30, 0.05, threshold)
         self.converge(1, 1)
 
-    def _try_fewer(self) -> None:
-        """A factor can stand in for a few columns' own noise. Only a gap in the evidence shows that."""
-        evidence = np.sort(self.state.evidence) + 1e-9
-        steps = np.where(evidence[:-1] < _CERTAIN, evidence[1:] / evidence[:-1], 0)
-        if (
-            not isinstance(self.state.row_prior, PatternPrior)
-            and steps.max(initial=0) > SETTINGS.evidence_gap
-        ):
-            more = self.state.copy()
-            self.state.prune(evidence[steps.argmax() + 1] / 2)
-            self.converge(4, 30, 0.02)
-            if self.holdout.gain(more, self.state).exceeds(1, 10 * SETTINGS.least_gain):
-                self.state = more
-
     def _shape_noise(self) -> None:
         """Give each column its own shape.
 
@@ -138,11 +124,11 @@ class Schedule:
         strict = self.state
         if not isinstance(strict.likelihood, StudentNoise):
             return
-        strict.likelihood = shapes.shaped_noise(strict, dof := strict.likelihood.dof, 0.0)
+        strict.likelihood = shaped = shapes.shaped_noise(strict, dof := strict.likelihood.dof, 0.0)
         starts.reconsider(strict.side, strict.row_model())
         if dof < _HEAVY_DOF:
             self.state = strict.copy()
-            self.state.likelihood = shapes.shaped_noise(strict, SETTINGS.tolerant_dof, SETTINGS.tolerance)
+            self.state.likelihood = replace(shaped, dof=SETTINGS.tolerant_dof, tolerance=SETTINGS.tolerance)
             self.converge(3, 3)
             starts.reconsider(self.state.side, self.state.row_model())
             self.reshape_noise()
@@ -166,7 +152,6 @@ class Schedule:
         scales = state.side.scales(state.row_scales.dof)
         state.row_prior = split(state.row_prior.mixture, state.side, scales, lengths, parts, self.rng)
         self.converge(8, 8)
-        self.reshape_noise()
         # It has not converged yet, so where the tails are heavy it gets the benefit of the doubt.
         if not self.holdout.gain(state, before).exceeds(
             -1 if getattr(state.likelihood, "tolerance", 0) else 1

@@ -25,8 +25,8 @@ class Gain(NamedTuple):
     mean: float
     standard_error: float
 
-    def exceeds(self, standard_errors: float, least: float | None = None) -> bool:
-        return self.mean > standard_errors * self.standard_error + (least or SETTINGS.least_gain)
+    def exceeds(self, standard_errors: float) -> bool:
+        return self.mean > standard_errors * self.standard_error + SETTINGS.least_gain
 
 
 class Holdout:

@@ -15,8 +15,8 @@ class Settings:
     """Agreeing values widen a column's unit by at most this factor, which float64 still resolves."""
     least_noise: float = 1e-10
     """A variance. Exact data is recovered to about its root."""
-    single_precision_noise: float = 1e-2
-    """Above this noise variance, float32 is enough for ratings."""
+    single_precision_noise: float = 1e-3
+    """Where each column's noise is above this share of its signal, float32 is enough."""
 
     # The start, before the noise level is known.
     first_noise: float = 0.3
@@ -33,15 +33,9 @@ class Settings:
     least_outliers: float = 1e-3
     """Their assumed share in clean data, so that its model still resists outliers in new rows."""
     most_outliers: float = 0.45
-    outlier_handicap: float = 1.0
+    outlier_handicap: float = 0.5
     """In nats a cell: a bump of outliers must explain a tail this much better than a smooth shape does."""
-    contamination_handicap: float = 0.3
-    """The same for errors that all columns show."""
-    sharpness: float = 3.0
-    """Multiplies a shaped cell's log odds: even a small weight on a gross value would swamp the
-    noise level.
-    """
-    tail_margin: float = 1.15
+    tail_margin: float = 1.1
     """A fitted tail is taken as this much heavier, since its far end is extrapolated."""
     state_share: float = 0.1
     """Far values on one side of an unpredictable column are a second state from this share on."""
@@ -58,8 +52,6 @@ class Settings:
     # Rank. A factor can exist from an evidence of 1, and from 6.3 its free energy beats having none.
     faint_evidence: float = 1.0
     clear_evidence: float = 6.3
-    evidence_gap: float = 20.0
-    """Factors below a gap of this ratio may stand in for columns' own noise."""
     first_rank: int = 14
     """With the offsets, one set of lanes."""
     largest_rank: int = 254
@@ -74,8 +66,6 @@ class Settings:
     rows_per_component: int = 80
     mixture_work: float = 4e9
     """A limit on components x rows x rank^3."""
-    component_pooling: float = 0.25
-    """Each component's covariance is drawn to their average, by this share of a typical component's rows."""
     pattern_features: int = 64
 
     # Held-out cells and samples.
@@ -83,7 +73,7 @@ class Settings:
     """Held-out errors beyond this count the same for every variant."""
     shape_weight: float = 0.25
     """The share of a variant's score that comes from its own likelihood."""
-    least_gain: float = 5e-4
+    least_gain: float = 2e-3
     """In nats a held-out cell: a variant that gains less is not worth its cost."""
     held_wanted: int = 4_000
     held_most: int = 50_000
@@ -91,7 +81,7 @@ class Settings:
     enough: int = 1_000_000
     enough_per_column: int = 5_000
     """The observations from which a tall table's columns are learned."""
-    shape_sample: int = 4_000
+    shape_sample: int = 3_000
     """The rows from which the shapes of a table's errors are learned."""
 
 

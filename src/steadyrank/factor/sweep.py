@@ -23,10 +23,16 @@ from steadyrank.factor.settings import SETTINGS
 
 NO_FACTORS = RowPrior(Mixture(np.ones(1), np.array([[0.0, 1.0]]), np.diag([0.2, 0.0])[None]))
 _LARGEST_TYPICAL_SCALE = 100.0
+_SMALL_TABLE = 20_000  # observations
 
 
-def working_precision(alike: bool, noise: NDArray) -> type[np.floating]:
-    return np.float32 if alike and noise.min() > SETTINGS.single_precision_noise else np.float64
+def working_precision(means: NDArray, noise: NDArray, alike: bool, count: float) -> type[np.floating]:
+    """Single precision, unless the noise is faint beside the columns' signals, or a table is too small to
+    gain.
+    """
+    signals = np.einsum("ja,ja->j", means, means)
+    enough = (noise > SETTINGS.single_precision_noise * signals).all() and noise.min() > 1e-6
+    return np.float32 if enough and (alike or count >= _SMALL_TABLE) else np.float64
 
 
 class Approximation:
@@ -49,8 +55,8 @@ class Approximation:
         width, self.scales, self.likelihood, self.device = block.shape[1], scales, likelihood, device
         self.row_prior, self.col_prior, self.row_scales = rows, columns, RowScales()
         self.col_counts = block.total(np.bincount(block.cols, minlength=width))
-        self.side, self.height = RowSide(block, 2, self.dtype), int(block.total(block.shape[0]))
         self.means = np.tile([float(columns.alike), 0.0], (width, 1))
+        self.side, self.height = RowSide(block, 2, self.dtype), int(block.total(block.shape[0]))
         self.covariances: NDArray = np.zeros((width, 2, 2), self.dtype)
         self.evidence = np.zeros(0)
         """For each factor, the product over both sides of its signal-to-doubt ratio."""
@@ -64,7 +70,9 @@ class Approximation:
 
     @property
     def dtype(self) -> type[np.floating]:
-        return working_precision(self.col_prior.alike, self.likelihood.noise)
+        return working_precision(
+            self.means, self.likelihood.noise, self.col_prior.alike, self.col_counts.sum()
+        )
 
     def copy(self) -> Self:
         other = copy.copy(self)
@@ -76,9 +84,12 @@ class Approximation:
         system = RowSystem(self.means, self.covariances, noise, mixture, self.row_scales.dof, self.dtype)
         return RowModel(system, self.likelihood, self.row_scales.largest, self.device)
 
-    def sweep(self, fixed_columns: bool = False, fixed_noise: bool = False) -> None:
-        """Update the rows and their cells' sites, then the priors, the columns and the likelihood."""
-        moments, tally = self.side.learn(self.row_model())
+    def sweep(self, *, judge: bool = True, fixed_columns: bool = False, fixed_noise: bool = False) -> None:
+        """Update the rows, with `judge` their cells' sites, then the priors, the columns and
+        the likelihood.
+        """
+        self.side.means = self.side.means.astype(self.dtype, copy=False)
+        moments, tally = self.side.learn(self.row_model(), judge)
         self.sweeps += 1
         prior = self.row_prior.updated(moments.components, self.side)
         level = 1.0 if fixed_noise else self._level(moments)

@@ -1,5 +1,6 @@
 """The rows' Gaussian posteriors on CPU cores, and the columns'."""
 
+import threading
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
@@ -37,6 +38,7 @@ class CpuRowSolver(RowSolver):
             precisions.astype(dtype),
             float(system.dof),
         )
+        self.unsummed, self.rooms = self._sums(0), threading.local()
         self.piece_cells = min(_PIECE_CELLS, int(_PIECE_WORK / (len(log_weights) * size**2)))
 
     def hold(self, array: NDArray) -> NDArray:
@@ -55,7 +57,7 @@ class CpuRowSolver(RowSolver):
         rows = rows._replace(
             values=rows.values.astype(dtype, copy=False), shifts=np.ascontiguousarray(rows.shifts, dtype)
         )
-        solve_rows(rows, self.packed, self._scratch(len(rows.cols)), sums or self._sums(0), out)
+        solve_rows(rows, self.packed, self._room(len(rows.cols)), sums or self.unsummed, out)
         return out
 
     def _sums(self, width: int) -> MomentSums:
@@ -65,7 +67,14 @@ class CpuRowSolver(RowSolver):
         )
         return MomentSums(moments, targets, np.zeros((len(packed.log_weights), 1 + moments.shape[1])))
 
-    def _scratch(self, cell_count: int) -> Scratch:
+    def _room(self, cell_count: int) -> Scratch:
+        """Each thread keeps its own."""
+        if not hasattr(self.rooms, "scratch"):
+            self.rooms.scratch = self._scratch()
+        precisions, pulls = np.empty((2, cell_count), self.system.dtype)
+        return self.rooms.scratch._replace(precisions=precisions, pulls=pulls)
+
+    def _scratch(self) -> Scratch:
         (parts, size), dtype = self.packed.prior_means.shape, self.system.dtype
         entries, shares = size * (size + 1) // 2, aligned_zeros((parts + 1, LANES), float)
         lengths = [parts * entries, entries, entries, *5 * [size]]
@@ -74,7 +83,7 @@ class CpuRowSolver(RowSolver):
         lines = aligned_zeros((LANES + size + 1, padded_width(size)), dtype)
         return Scratch._make(
             [
-                *np.empty((2, cell_count), dtype),
+                *np.empty((2, 0), dtype),
                 aligned_zeros((LANES, _packed_width(size)), dtype),
                 lines[:LANES],
                 lines[LANES:],

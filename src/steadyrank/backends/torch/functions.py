@@ -14,7 +14,7 @@ from steadyrank.backends.torch.transfer import as_operand, download, numpy_dtype
 _SAME_NAME = (
     "add subtract multiply divide negative absolute sqrt square copysign maximum minimum matmul floor_divide "
     "remainder floor isnan isinf isfinite less less_equal greater greater_equal not_equal "
-    "bitwise_and bitwise_or bitwise_xor exp log log1p arcsinh"
+    "bitwise_and bitwise_or bitwise_xor exp log log1p"
 )
 UFUNCS: dict[np.ufunc, Callable[..., Tensor]] = {
     **{getattr(np, name): getattr(torch, name) for name in _SAME_NAME.split()},

@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.factor.settings import SETTINGS
-
 _NARROWEST = 0.3
 
 
@@ -38,8 +36,5 @@ class Contamination(NamedTuple):
     def log_density(self, log_sizes: NDArray) -> NDArray:
         """Of a log size, times the odds of an error, without the constant of a Gaussian."""
         distances = (log_sizes - self.log_size) / self.log_deviation
-        odds = (
-            np.log(self.share / (1 - self.share) / self.log_deviation + 1e-30)
-            - SETTINGS.contamination_handicap
-        )
-        return float(odds) - np.minimum(distances, 0) ** 2 / 2 - np.log1p(np.maximum(distances, 0) ** 2 / 2)
+        odds = np.log(self.share / (1 - self.share) / self.log_deviation + 1e-30)
+        return float(odds) - np.minimum(distances, 0) ** 2 / 2 - np.log(1 + np.maximum(distances, 0) ** 2 / 2)

@@ -101,7 +101,7 @@ class ShapedNoise(Likelihood):
     def sites(self, cells: Cavity) -> Sites:
         variances = np.maximum(cells.variances, self.floors[cells.cols]) + self.tolerance * cells.scales
         tail_weights = (self.dof + 1) / (self.dof + cells.residuals * cells.residuals / variances)
-        return robust_sites(cells, SETTINGS.sharpness * self._verdicts(cells).outlier_odds, tail_weights)
+        return robust_sites(cells, self._verdicts(cells).outlier_odds, tail_weights)
 
     def updated(self, sums: BinSums, least_noise: NDArray) -> Self:
         """The spreads stay as they are.
@@ -138,17 +138,20 @@ class ShapedNoise(Likelihood):
             * np.exp(-self.log_side_scales.ravel())[sides]
         )
         heaviness, sizes = (
-            np.maximum(self.side_heaviness.ravel(), 1e-3)[sides],
+            np.maximum(self.side_heaviness.ravel(), 1e-2)[sides],
             np.minimum(distances * slopes, 1e12),
         )
         scores, slopes = normal_scores(sizes, heaviness), slopes / np.sqrt(1 + (heaviness * sizes) ** 2)
         halves = scores * scores / 2
-        contamination = (
-            self.contamination.log_density(np.log(distances))
-            + halves
-            - np.log(2 * slopes * distances + 1e-30)
-        )
-        odds = np.maximum(halves - (_LATEST_CUT - self.side_leads.ravel())[sides] ** 2 / 2, contamination)
+        odds = halves - ((_LATEST_CUT - self.side_leads.ravel()) ** 2 / 2)[sides]
+        contamination = odds
+        if self.contamination.share:
+            contamination = (
+                self.contamination.log_density(np.log(distances))
+                + halves
+                - np.log(2 * slopes * distances + 1e-30)
+            )
+            odds = np.maximum(odds, contamination)
         by_floor = np.minimum(
             distances / np.sqrt(np.maximum(self.floors, self.resolutions) + 1e-24)[cells.cols], 1e12
         )

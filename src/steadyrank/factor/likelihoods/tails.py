@@ -36,7 +36,9 @@ class Tails(NamedTuple):
 
 
 def normal_scores(sizes: NDArray, heaviness: NDArray) -> NDArray:
-    return np.arcsinh(heaviness * sizes) / heaviness
+    """asinh(heaviness * sizes) / heaviness, by functions that NumPy vectorises."""
+    scaled = heaviness * sizes
+    return np.log(scaled + np.sqrt(1 + scaled * scaled)) / heaviness
 
 
 def fit_tails(sizes: NDArray, weights: NDArray, clean: NDArray) -> Tails:
@@ -85,7 +87,7 @@ def _candidates(handicap: float) -> tuple[NDArray, NDArray]:
     """For each heaviness and each (median, share, bump): the log chance of each bin, and the cut."""
     heaviness = _HEAVINESS[:, None, None, None, None]
     scores = normal_scores(
-        np.exp(_EDGES) / _MEDIANS[:, None, None, None] * _median_size(heaviness), heaviness
+        np.exp(np.minimum(_EDGES, 100)) / _MEDIANS[:, None, None, None] * _median_size(heaviness), heaviness
     )
     noise = -2 * np.diff(ndtr(-scores)) * (1 - _SHARES[:, None, None])
     bumps = np.diff(np.clip((_EDGES - _BUMP_STARTS[:, None]) / _BUMP_WIDTH, 0, 1))

@@ -114,7 +114,7 @@ class Posterior:
     def system(self) -> RowSystem:
         noise, alike = self.likelihood.noise, self.kind == "ratings"
         means = np.column_stack([self.col_factors, np.full(len(noise), float(alike)), self.col_offsets])
-        precision = working_precision(alike, noise)
+        precision = working_precision(means, noise, alike, 0)
         return RowSystem(means, self.col_covariances, noise, self.prior, self.scale_prior.dof, precision)
 
     def row_model(self, device: Device = None) -> RowModel:

@@ -10,12 +10,11 @@ from scipy.special import logsumexp
 from steadyrank.backends.gaussians import Mixture
 from steadyrank.backends.linalg import orthonormal
 from steadyrank.factor.rows import RowSide
-from steadyrank.factor.settings import SETTINGS
 
 _TESTED = 8  # factors
 _TELLING_ROWS = 1000  # with fewer, the test would miss groups that help
 _CHANCE = 4.0  # standard errors
-_K_MEANS_STEPS = 15
+_K_MEANS_STEPS, _PRIOR_ROWS = 10, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +39,7 @@ class RowPrior:
         moments[:, lower[0], lower[1]] = moments[:, lower[1], lower[0]] = components[:, 1 : 1 + len(lower[0])]
         means = moments[:, -1] / moments[:, -1, -1:]
         scatter = moments - moments[:, -1, :, None] * means[:, None]
-        strength = 20 + size + SETTINGS.component_pooling * counts.mean()
+        strength = _PRIOR_ROWS + size
         covariances = (scatter + strength * scatter.sum(axis=0) / counts.sum()) / (counts + strength)[
             :, None, None
         ]
