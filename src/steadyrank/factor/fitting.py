@@ -154,5 +154,5 @@ def _finish(schedule: Schedule, rng: np.random.Generator) -> dict[str, Any]:
         schedule.converge(6, 40, 0.01)
     else:
         for judge in True, False:
-            state.sweep(judge=judge, fixed_noise=True)  # as it was calibrated
+            state.sweep(judge=judge, hyperparameters=False)  # they stay as they were calibrated
     return findings

@@ -83,7 +83,7 @@ def _with_shapes(
     state.side = RowSide(block, posterior.rank + 2, system.dtype)
     starts.fit_afresh(state.side, state.row_model())
     for sweep in range(_SWEEPS + 4):
-        state.sweep(fixed_columns=True)
+        state.sweep(columns=False)
         if sweep in (_SWEEPS - 1, _SWEEPS + 3):
             state.likelihood = shapes.shaped_noise(state, SETTINGS.tolerant_dof, 0.0)
     posterior = replace(

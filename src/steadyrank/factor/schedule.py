@@ -133,7 +133,7 @@ class Schedule:
             starts.reconsider(self.state.side, self.state.row_model())
             self.reshape_noise()
             self._find_rank()
-            if self.holdout.gain(strict, self.state, shapes=False).exceeds(2):
+            if self.holdout.gain(strict, self.state, shapes=False).exceeds(1):
                 self.state = strict
 
     def _try_mixture(self) -> None:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.backends.bin_sums import BinSums
 from steadyrank.backends.cpu.gaussians import column_posteriors
 from steadyrank.backends.cpu.products import product
 from steadyrank.backends.cpu.sparse import SparseBlock
@@ -84,28 +85,15 @@ class Approximation:
         system = RowSystem(self.means, self.covariances, noise, mixture, self.row_scales.dof, self.dtype)
         return RowModel(system, self.likelihood, self.row_scales.largest, self.device)
 
-    def sweep(self, *, judge: bool = True, fixed_columns: bool = False, fixed_noise: bool = False) -> None:
-        """Update the rows, with `judge` their cells' sites, then the priors, the columns and
-        the likelihood.
-        """
+    def sweep(self, *, judge: bool = True, columns: bool = True, hyperparameters: bool = True) -> None:
+        """Update the rows and, as far as asked, their cells' sites, the priors and noise, and the columns."""
         self.side.means = self.side.means.astype(self.dtype, copy=False)
         moments, tally = self.side.learn(self.row_model(), judge)
         self.sweeps += 1
-        prior = self.row_prior.updated(moments.components, self.side)
-        level = 1.0 if fixed_noise else self._level(moments)
-        self.row_prior = prior.with_covariances(prior.mixture.covariances / level)
         self.row_variances = tally["row_variance"] / np.maximum(tally["clean"], 1e-9)
-        if not fixed_noise:
-            tally["misfit"] /= level
-            scaled = np.average(self.scales.tied_shares, weights=self.col_counts) < SETTINGS.many_ties
-            # Or a column's rare state would mark its whole row as noisy, and rows of ties as noiseless.
-            least = np.maximum(
-                self.scales.least_noise, scaled * SETTINGS.noise_of_floor * self.likelihood.floors
-            )
-            self.likelihood = self.likelihood.updated(tally, least)
-            if self.sweeps > 2 and scaled:
-                self.row_scales = self.row_scales.updated(self.side)
-        if not fixed_columns:
+        if hyperparameters:
+            self._update_hyperparameters(moments, tally)
+        if columns:
             self._update_columns(moments)
             self._normalise()
 
@@ -149,6 +137,17 @@ class Approximation:
             np.matmul(back.T, half.reshape(-1, *back.shape), out=self.covariances[slice(*cols)])
 
         parallel_map(turn, ranges(len(old), back.size))
+
+    def _update_hyperparameters(self, moments: MomentSums, tally: BinSums) -> None:
+        prior, level = self.row_prior.updated(moments.components, self.side), self._level(moments)
+        self.row_prior = prior.with_covariances(prior.mixture.covariances / level)
+        tally["misfit"] /= level
+        scaled = np.average(self.scales.tied_shares, weights=self.col_counts) < SETTINGS.many_ties
+        # Or a column's rare state would mark its whole row as noisy, and rows of ties as noiseless.
+        least = np.maximum(self.scales.least_noise, scaled * SETTINGS.noise_of_floor * self.likelihood.floors)
+        self.likelihood = self.likelihood.updated(tally, least)
+        if self.sweeps > 2 and scaled:
+            self.row_scales = self.row_scales.updated(self.side)
 
     def _level(self, moments: MomentSums) -> float:
         """What the noise and the prior are divided by. The rows' scales trade off against both.

@@ -22,6 +22,7 @@ _MIDDLE, _PROBABILITIES = len(_SCORES) // 2, ndtr(_SCORES)
 _GAUSSIAN = _SCORES * np.sqrt(np.pi / 2)  # for a mean size of 1
 _PRIOR_CELLS = 2.0  # beyond a quantile
 _TIE_MARGIN = 0.3  # of the mean error, times the share of ties
+_MOST_HARM = 2.0
 _CHANCE = 6.0  # a chi-squared of two degrees of freedom exceeds it one time in twenty
 
 
@@ -115,7 +116,10 @@ def _bias(means: NDArray, residuals: NDArray, weights: NDArray) -> tuple[NDArray
     kept = np.maximum(1 - (_CHANCE / np.maximum(evidence, _CHANCE)) ** 2, 0) * (
         np.count_nonzero(weights, axis=1) > 20
     )
-    return kept * (levels - slopes * centres), kept * slopes
+    shifts, slopes = kept * (levels - slopes * centres), kept * slopes
+    # A shift that is slight for the loud rows can be gross for the quiet ones.
+    before, after = (np.sum((weights * each) ** 2, axis=1) for each in (residuals, residuals - shifts[:, None] - slopes[:, None] * means))
+    return shifts * (after < _MOST_HARM * before), slopes * (after < _MOST_HARM * before)
 
 
 def _drawn_to(prior: NDArray, lines: NDArray, chosen: NDArray) -> NDArray:
