@@ -168,7 +168,7 @@ def test_tied_constant_and_empty_lines():
     assert seen.rows[flagged & (seen.cols == 3)].tolist() == [1]
     filled = posterior.dense()
     assert np.all(filled[:, 3] == 7)
-    assert np.array_equal(filled[0], posterior.levels)
+    np.testing.assert_allclose(filled[0, 5:], np.nanmean(data[:, 5:], axis=0), atol=0.02)
     assert filled[:, 1].mean() == pytest.approx(np.nanmean(data[:, 1]), abs=0.015)
 
 

@@ -13,7 +13,7 @@ import polars as pl
 from steadyrank.cli.fit import MODEL_FILE
 from steadyrank.cli.options import Reader
 from steadyrank.cli.output import show
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import DataWarning, InputError
 from steadyrank.core.observations import Observations
 from steadyrank.files import Source, write_table
 from steadyrank.files.writers import write_csv
@@ -97,7 +97,7 @@ def warn_of_unknown(result: pl.DataFrame, axis: str, instead: str = "the offsets
     unknown = result[axis].filter(~result[f"known_{axis}"]).unique(maintain_order=True)
     if len(unknown):
         message = f"{len(unknown):,} {axis} id(s) are not in the model, such as {unknown[0]!r}"
-        warnings.warn(f"{message}; they get {instead}, marked by known_{axis}", stacklevel=2)
+        warnings.warn(f"{message}; they get {instead}, marked by known_{axis}", DataWarning, stacklevel=2)
     return len(unknown)
 
 

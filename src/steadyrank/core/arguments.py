@@ -21,6 +21,11 @@ def require_count(value: Any, name: str) -> int:
     return int(value)
 
 
+def require_seed(seed: Any) -> None:
+    if seed is not None and (not isinstance(seed, Integral) or int(seed) < 0):
+        raise InputError(f"seed must be a whole number of at least 0, not {seed!r}")
+
+
 def require_rank(rank: Any, shape: tuple[int, int]) -> int:
     if require_count(rank, "rank") > min(shape):
         raise InputError(f"rank must lie between 1 and {min(shape):,}, the shorter side, not {rank}")

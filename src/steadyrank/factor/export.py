@@ -20,10 +20,8 @@ _WELL_FILLED = 0.05
 def as_posterior(state: Approximation) -> Posterior:
     """Of the state's own rows and columns, in column units."""
     side, rank, width, table = state.side, state.rank, len(state.means), not state.col_prior.alike
-    if table:  # so that an empty row gets the column means, which under heavy tails the prior's mean is not
-        change = np.eye(rank + 2)
-        change[:-1, -1] = -side.block.total(side.means[:, :-1].sum(axis=0, dtype=float)) / state.height
-        state.transform(change, np.linalg.inv(change).T)
+    # Under heavy tails the prior's mean is not the rows'.
+    average = side.block.total(side.means[:, :rank].sum(axis=0, dtype=float)) / state.height
     filled = table and state.col_counts.sum() >= _WELL_FILLED * state.height * width
     posterior = Posterior(
         kind="table" if table else "ratings",
@@ -36,6 +34,7 @@ def as_posterior(state: Approximation) -> Posterior:
         prior=state.row_prior.mixture,
         scale_prior=state.row_scales,
         col_hints=state.row_prior.col_hints(),
+        empty_row=average * table,
         typical_count=float(max(side.block.total(side.counts.sum()) / state.height, 1)),
         typical_doubts=state.row_variances,
         **_one_row(rank, filled),
@@ -70,6 +69,7 @@ def from_factors(
         col_covariances=np.zeros((width, rank + 2)),
         likelihood=likelihood,
         prior=Mixture(np.ones(1), np.eye(rank + 2)[-1:], covariance[None]),
+        empty_row=np.zeros(rank),
         row_factors=row_factors,
         row_offsets=row_offsets,
         row_scales=np.ones(height),

@@ -17,7 +17,7 @@ from steadyrank.core.team import current_team
 from steadyrank.factor import saves, shapes
 from steadyrank.factor.copies import are_copies, find_originals, without_copies
 from steadyrank.factor.export import as_posterior, in_all_columns
-from steadyrank.factor.likelihoods import Likelihood, StudentNoise
+from steadyrank.factor.likelihoods import Likelihood, ShapedNoise, StudentNoise
 from steadyrank.factor.posterior.folding import LARGE, Fitted, fold_in, in_all_rows, without_empty_rows
 from steadyrank.factor.priors.columns import ColumnPrior, RatedColumnPrior
 from steadyrank.factor.priors.pattern import PatternPrior
@@ -139,15 +139,16 @@ def _finish(schedule: Schedule, rng: np.random.Generator) -> dict[str, Any]:
     """
     state, holdout = schedule.state, schedule.holdout
     findings: dict[str, Any] = {"rank_limited": schedule.rank_limited}
-    if state.col_prior.alike:
-        posterior = as_posterior(state)
-        findings["interval_factor"] = holdout.interval_factor(state, posterior)
-    else:
+    if not state.col_prior.alike:
         # Components go on trading rows, and noise, long after the predictions have settled.
         schedule.converge(2, 12 if len(state.row_prior.mixture.weights) > 1 else 36, 0.01, schedule.faint)
         schedule.reshape_noise()
+    if isinstance(state.likelihood, ShapedNoise):
         posterior = replace(as_posterior(state), calibration=(calibration := shapes.calibration(state, rng)))
         findings["calibration"] = calibration.stretched(holdout.interval_factor(state, posterior))
+    else:
+        posterior = as_posterior(state)
+        findings["interval_factor"] = holdout.interval_factor(state, posterior)
     findings["held_out"] = holdout.errors(state, posterior)
     holdout.release(state)
     if state.col_prior.alike:

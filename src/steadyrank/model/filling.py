@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.core.errors import EmptyColumnWarning
+from steadyrank.core.errors import DataWarning, EmptyColumnWarning
 from steadyrank.core.matrices import cell_numbers
 from steadyrank.core.memory import require_memory
 from steadyrank.core.observations import Observations
@@ -31,7 +31,9 @@ def filled(model: ModelParts, flagged: Flagged | None, every_cell: bool) -> Any:
         values[gaps] = means(model, matrix.rows[gaps], matrix.cols[gaps])
         if flagged is None and not len(gaps) and len(matrix) < len(table.rows) * len(table.cols):
             warnings.warn(
-                "no line has a gap; every_cell=True fills the cells that have no line", stacklevel=3
+                "no line has a gap; every_cell=True fills the cells that have no line",
+                DataWarning,
+                stacklevel=3,
             )
     else:
         return _from_triples(model, matrix, flagged, unfilled)

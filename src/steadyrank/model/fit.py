@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from steadyrank.backends.dask import is_dask
 from steadyrank.backends.torch import chosen_device
-from steadyrank.core.arguments import require_rank
+from steadyrank.core.arguments import require_rank, require_seed
 from steadyrank.core.checkpoint import Checkpoint
 from steadyrank.core.devices import Device, is_tensor
 from steadyrank.core.errors import InputError, option
@@ -85,6 +85,7 @@ def fit(
         raise InputError(f"kind must be 'table', 'ratings', 'choices' or None, not {kind!r}")
     if method == "auto" and (loss is not None or penalty is not None):
         raise InputError(f"loss and penalty apply to {option('method', 'convex')}")
+    require_seed(seed)
     remote = is_dask(data.matrix if isinstance(data, Table) else data)
     if method == "convex" and (remote or checkpoint is not None):
         raise InputError(

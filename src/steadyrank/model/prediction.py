@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import DataWarning, InputError
 from steadyrank.model.parts import ModelParts
 from steadyrank.tables.labels import UNSEEN
 
@@ -31,7 +31,7 @@ class AskedCells:
     def warn_of_unseen(self) -> None:
         if unseen := np.count_nonzero((self.rows == UNSEEN) | (self.cols == UNSEEN)):
             message = f"{unseen:,} of {self.rows.size:,} pairs have an unseen label and get the offsets alone"
-            warnings.warn(f"{message}; `predictions` marks them", stacklevel=3)
+            warnings.warn(f"{message}; `predictions` marks them", DataWarning, stacklevel=3)
 
     def table(self, model: ModelParts, figures: dict[str, NDArray]) -> Any:
         """The figures, between the labels and whether those are known."""

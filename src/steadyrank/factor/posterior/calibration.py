@@ -118,7 +118,10 @@ def _bias(means: NDArray, residuals: NDArray, weights: NDArray) -> tuple[NDArray
     )
     shifts, slopes = kept * (levels - slopes * centres), kept * slopes
     # A shift that is slight for the loud rows can be gross for the quiet ones.
-    before, after = (np.sum((weights * each) ** 2, axis=1) for each in (residuals, residuals - shifts[:, None] - slopes[:, None] * means))
+    before, after = (
+        np.sum((weights * each) ** 2, axis=1)
+        for each in (residuals, residuals - shifts[:, None] - slopes[:, None] * means)
+    )
     return shifts * (after < _MOST_HARM * before), slopes * (after < _MOST_HARM * before)
 
 

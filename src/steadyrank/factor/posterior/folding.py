@@ -107,7 +107,7 @@ def without_empty_rows(seen: Observations) -> tuple[NDArray, Observations]:
 def no_rows(posterior: Posterior, height: int) -> dict[str, Any]:
     """The `ROW_FIELDS` of so many empty rows."""
     return {
-        "row_factors": np.zeros((height, posterior.rank)),
+        "row_factors": np.tile(posterior.empty_row, (height, 1)),
         "row_offsets": np.zeros(height),
         "row_scales": np.ones(height),
         "row_counts": np.zeros(height),

@@ -41,7 +41,7 @@ class Posterior:
 
         signal = row_factors[i] @ col_factors[j] + row_offsets[i] + col_offsets[j]
 
-    up to the `calibration`. Index -1 stands for a row or column never seen. An empty row has factors of 0.
+    up to the `calibration`. Index -1 stands for a row or column never seen.
     """
 
     kind: Kind
@@ -57,6 +57,8 @@ class Posterior:
     col_hints: NDArray = field(default_factory=lambda: np.empty(0))
     """A row's prior is shifted by the sum of its columns' hints, over the root of their count."""
 
+    empty_row: NDArray
+    """The factors of a row with no observation."""
     row_factors: NDArray
     row_offsets: NDArray
     row_scales: NDArray
@@ -99,7 +101,7 @@ class Posterior:
 
     @cached_property
     def levels(self) -> NDArray:
-        """Each column's mean in an empty row, in the data's units."""
+        """Each column's mean in a row whose factors are 0, in the data's units."""
         return self.in_data_units(self.col_offsets, slice(None))
 
     @cached_property
@@ -135,7 +137,7 @@ class Posterior:
         """The mean in whole rows: a slice, or an index array."""
         inner = self.row_factors[rows] @ self.loadings.T + self.row_offsets[rows, None]
         if not isinstance(rows, slice):
-            inner[rows < 0] = 0
+            inner[rows < 0] = self.loadings @ self.empty_row
         return inner * self.col_units + self.levels
 
     def quantiles(self, rows: NDArray, cols: NDArray, *probabilities: NDArray | float) -> list[NDArray]:
@@ -187,7 +189,8 @@ class Posterior:
 
     def _signals(self, rows: NDArray, cols: NDArray) -> NDArray:
         """In a column never seen, only the row's offset."""
-        products = np.where(rows < 0, 0, entries(self.row_factors, self.col_factors, rows, cols))
+        products = entries(self.row_factors, self.col_factors, rows, cols)
+        products[rows < 0] = self.col_factors[cols[rows < 0]] @ self.empty_row
         return np.where(rows < 0, 0, self.row_offsets[rows]) + np.where(
             cols < 0, 0, products + self.col_offsets[cols]
         )

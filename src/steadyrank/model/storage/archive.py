@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.core.atomic import atomic_path
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import InputError, MissingPackageError
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.storage.encoding import decode, encode
 from steadyrank.model.storage.migrations import MIGRATIONS
@@ -44,7 +44,7 @@ def read_parts(path: str | os.PathLike[str]) -> ModelParts:
                     return _parts(archive, version)
         except ModuleNotFoundError as error:
             message = f"{path} holds a {error.name} table; install {error.name} to load it"
-            raise ModuleNotFoundError(message, name=error.name) from None
+            raise MissingPackageError(message, name=error.name) from None
         except MemoryError:
             raise
         except Exception as error:  # each reader has errors of its own for bytes that make no sense

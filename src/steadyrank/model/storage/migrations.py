@@ -19,6 +19,7 @@ def _from_version_1(content: Content) -> Content:
         "col_centres": old["col_offsets"],
         "col_offsets": np.zeros(width),
         "col_covariances": np.insert(old["col_variances"], rank, 0, axis=1),
+        "empty_row": np.zeros(rank),
         "row_scales": old["row_noise"],
         "typical_doubts": old["col_doubt"],
         "interval_factor": old["interval_factor"],

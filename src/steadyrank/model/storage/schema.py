@@ -116,7 +116,7 @@ _LIKELIHOOD = choice(
 _POSTERIOR = record(
     Posterior,
     "kind col_centres col_units col_factors col_offsets col_covariances col_hints "
-    "row_factors row_offsets row_scales row_counts row_patterns typical_count typical_doubts "
+    "empty_row row_factors row_offsets row_scales row_counts row_patterns typical_count typical_doubts "
     "interval_factor rank_limited copies_count_once",
     likelihood=_LIKELIHOOD,
     prior=record(Mixture, "weights means covariances"),
