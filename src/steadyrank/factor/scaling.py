@@ -124,7 +124,8 @@ def _describe(lines: NDArray, counts: NDArray) -> NDArray:
     )
     steps = np.diff(ordered, axis=1, prepend=-np.inf)
     runs = places - np.maximum.accumulate(np.where(steps == 0, 0, places), axis=1)
-    tied = runs.max(axis=1, where=present, initial=0) / counts
+    near = distances <= _PULLED_IN * typical[:, None]  # a code for a fault is tied too
+    tied = runs.max(axis=1, where=near, initial=0) / counts
     below, above = centres - ordered[each, counts // 10], ordered[each, counts - 1 - counts // 10] - centres
     short, long = np.minimum(below, above), np.maximum(below, above)
     skews = np.minimum(
