@@ -54,3 +54,37 @@ def as_bytes(frames):
 def f_measure(found, truth):
     found = np.asarray(found)
     return 2 * (found & truth).sum() / (found.sum() + truth.sum())
+
+
+def painted(background, masks, colour=(200, 40, 40), noise=2, seed=0):
+    """Colour bytes, with opaque objects where `masks` says."""
+    rng = np.random.default_rng(seed)
+    paint = np.array(colour) * (0.8 + 0.4 * texture(rng, background.shape[1:]))
+    return as_bytes(np.where(masks[..., None], paint, background) + rng.normal(0, noise, background.shape))
+
+
+def yard(count=80, shape=(72, 96), seed=0):
+    """A still colour background, and the masks of a disc that crosses it twice."""
+    rng = np.random.default_rng(seed)
+    picture = 40 + 90 * texture(rng, (*shape, 3), 4) + 70 * texture(rng, (*shape, 1), 1)
+    masks = clip(count=count, shape=shape, objects=1, laps=2, seed=seed)[2]
+    return np.repeat(picture[None], count, axis=0), masks
+
+
+def filmed(frames, shifts, degrees=0, margin=8):
+    """What a camera sees that is moved by each of `shifts`, (down, across), and turned."""
+    seen = []
+    for frame, shift, angle in zip(
+        frames, shifts, np.broadcast_to(np.radians(degrees), len(frames)), strict=True
+    ):
+        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        middle = np.array(frame.shape[:2]) / 2
+        planes = np.moveaxis(np.atleast_3d(frame).astype(float), 2, 0)
+        moved = [
+            scipy.ndimage.affine_transform(
+                plane, turn, middle - turn @ middle + shift, order=1, mode="grid-wrap"
+            )
+            for plane in planes
+        ]
+        seen.append(np.dstack(moved).reshape(frame.shape)[margin:-margin, margin:-margin])
+    return np.array(seen) > 0.5 if frames.dtype == bool else as_bytes(seen)

@@ -1,6 +1,12 @@
+import gc
+import io
 import json
 import multiprocessing
+import os
 import sys
+import tempfile
+import threading
+import time
 from fractions import Fraction
 
 import numpy as np
@@ -8,7 +14,7 @@ import pytest
 from video.clips import as_bytes, clip, f_measure
 
 from steadyrank.cli import main
-from steadyrank.video import separate
+from steadyrank.video import Stream, movie, separate
 
 av = pytest.importorskip("av")
 Image = pytest.importorskip("PIL.Image")
@@ -106,11 +112,11 @@ def test_written_clips_keep_colour_tags_pixel_aspect_and_timing(tmp_path, tags):
         codec = stream.codec_context
         codec.colorspace, codec.color_primaries, codec.color_trc = tags
         codec.sample_aspect_ratio = Fraction(4, 3)
-        for time in times:
+        for stamp in times:
             frame = av.VideoFrame.from_ndarray(
                 np.full((72, 64), [[90]] * 48 + [[170]] * 24, np.uint8), "yuv420p"
             )
-            frame.pts, frame.time_base = int(time), Fraction(1, 1000)
+            frame.pts, frame.time_base = int(stamp), Fraction(1, 1000)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     with av.open(str(separate(tmp_path / "in.mp4").save(tmp_path)["background"])) as container:
@@ -175,11 +181,65 @@ def test_command_on_a_movie(tmp_path, capsys):
     assert main(["video", str(source), "--out", str(tmp_path / "out"), "--json"]) == 0
     summary = json.loads(capsys.readouterr().out)
     assert (summary["frames"], summary["width"], summary["height"]) == (100, 64, 48)
-    masks = [np.asarray(Image.open(path)) > 0 for path in sorted((tmp_path / "out/masks").iterdir())]
-    np.testing.assert_array_equal(masks, separate(source).mask)
+    np.testing.assert_array_equal(read_masks(tmp_path / "out/masks"), separate(source).mask)
     assert read_movie(summary["side_by_side"]).shape == (100, 48, 4 * 64, 3)
     error = read_movie(summary["background"]) - separate(source).background[:].astype(float)
     assert np.abs(error).mean() < 4
+
+
+def read_masks(folder):
+    return np.array([np.asarray(Image.open(path)) > 0 for path in sorted(folder.glob("[!.]*"))])
+
+
+def test_command_on_a_pipe_with_a_region(tmp_path, monkeypatch):
+    source = write_movie(tmp_path / "in.mp4")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(source.read_bytes())))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    region = np.zeros((48, 64), bool)
+    region[:24, 8:] = True
+    Image.fromarray(region).save(tmp_path / "region.png")
+    for name, area in ("-", "8,0,56,24"), (source, tmp_path / "region.png"):
+        assert main(f"video {name} --out {tmp_path} --sensitivity 2 --region {area}".split()) == 0
+        np.testing.assert_array_equal(
+            read_masks(tmp_path / "masks"), separate(source, sensitivity=2, region=region).mask
+        )
+    with source.open("rb") as file:
+        assert len(separate(file)) == 100
+    gc.collect()
+    assert not list(tmp_path.glob("steadyrank-*"))
+
+
+def test_live_masks_come_while_the_pipe_is_open(tmp_path, monkeypatch):
+    source = write_movie(tmp_path / "in.nut", codec="ffv1")
+    (reading, writing), early = os.pipe(), []
+
+    def camera():
+        with os.fdopen(writing, "wb") as pipe:
+            pipe.write(source.read_bytes())
+            pipe.flush()
+            deadline = time.monotonic() + 120
+            while not (tmp_path / "masks/000090.png").exists() and time.monotonic() < deadline:
+                time.sleep(0.02)
+            early.append((tmp_path / "masks/000090.png").exists())
+
+    threading.Thread(target=camera, daemon=True).start()
+    with os.fdopen(reading) as pipe:
+        monkeypatch.setattr(sys, "stdin", pipe)
+        assert main(["video", "-", "--live", "--out", str(tmp_path)]) == 0
+    assert early == [True]
+    np.testing.assert_array_equal(
+        read_masks(tmp_path / "masks"), list(map(Stream().apply, read_movie(source)))
+    )
+    assert main(["video", str(source), "--live", "--out", str(tmp_path)]) != 0  # it would mix two runs
+
+
+def test_masks_do_not_depend_on_how_many_frames_are_kept(tmp_path, monkeypatch):
+    source = write_movie(tmp_path / "in.mp4")
+    expected = separate(source, binning=2).mask[:]
+    monkeypatch.setattr(movie, "_KEPT_BYTES", 50_000)
+    result = separate(source, binning=2)
+    np.testing.assert_array_equal(result.mask, expected)
+    np.testing.assert_array_equal([result.mask[index] for index in (70, 3, 99)], expected[[70, 3, 99]])
 
 
 def test_command_on_a_folder_of_odd_size(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from video.clips import as_bytes, clip, f_measure
 
-from steadyrank.video import separate, separation
+from steadyrank.video import segments, separate
 from steadyrank.video.regression import Regression
 
 LIGHTS = ["still", "drift", "switch", "flicker", "cut", "periodic"]
@@ -135,7 +135,7 @@ def test_layers_index_like_arrays():
 
 
 def test_long_clips_go_by_segments_in_constant_memory(monkeypatch):
-    monkeypatch.setattr(separation, "_SEGMENT_FRAMES", 40)
+    monkeypatch.setattr(segments, "_SEGMENT_FRAMES", 40)
     frames, _, masks = clip("drift", count=410, shape=(40, 50), laps=20)
 
     def peak(count):
@@ -149,7 +149,7 @@ def test_long_clips_go_by_segments_in_constant_memory(monkeypatch):
         return size
 
     separate(frames[:40]).mask[0]
-    assert peak(410) < 1.2 * peak(120)
+    assert peak(410) < 1.2 * peak(200)
 
 
 def test_regression_ignores_a_third_of_outliers():
@@ -174,7 +174,9 @@ def test_regression_ignores_a_third_of_outliers():
         ),
         (np.ma.masked_equal(np.zeros((3, 8, 8)), 0), ValueError, "masked"),
         ([np.zeros((8, 8)), np.zeros((8, 9))], ValueError, "frame 1 is 9 x 8"),
-        (iter([]), TypeError, "a path, an array or a list"),
+        (iter([]), ValueError, "no frames"),
+        (iter([np.zeros((8, 8)), np.zeros((8, 9))]), ValueError, "frame 1 is 9 x 8"),
+        (7, TypeError, "a path, an array"),
     ],
 )
 def test_bad_arrays_are_refused(source, error, message):

@@ -1,5 +1,6 @@
 """Write a separation as clips and images."""
 
+import warnings
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.core.errors import InputError
+from steadyrank.core.errors import DataWarning, InputError
 from steadyrank.video.frames import Frames
 from steadyrank.video.images import FolderFrames
 from steadyrank.video.writers import Writer, clip_writer, image_writer, require_own_folder, stack_writer
@@ -67,6 +68,16 @@ def export(
             write_mask(white)
             views = [_view(frame, low, high), _view(background, low, high), _view(size, 0, high - low)]
             write_comparison(np.hstack([*views, np.dstack([white] * 3) if frame.ndim == 3 else white]))
+    earlier = [
+        folder / f"{part}{end}"
+        for part in ("background", "foreground")
+        for end in ("", ".mp4", ".tif")
+        if end != ending
+    ]
+    if names := [path.name for path in earlier if path.exists()]:
+        warnings.warn(
+            f"{folder} also holds {', '.join(names)}, not from this clip", DataWarning, stacklevel=3
+        )
     return paths
 
 

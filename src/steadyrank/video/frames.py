@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.core.errors import InputError, InputTypeError
+from steadyrank.video.binning import binned
 
 _BATCH_VALUES = 50e6
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _MAX_CHANNELS = 8  # of an array; a longer last axis is more likely a width
 
 
@@ -46,15 +48,14 @@ class Frames:
 
     def read(self, index: int) -> NDArray:
         """One frame. Several threads may call this at once."""
-        frame = self._read(index)
-        if (frame.shape, frame.dtype) != (self.shape, self.dtype):
-            raise InputError(
-                f"all frames must be alike, but {self.name(0)} is {_describe(self.shape, self.dtype)} "
-                f"and {self.name(index)} is {_describe(frame.shape, frame.dtype)}"
-            )
-        if frame.dtype.kind == "f" and not np.isfinite(frame).all():
-            row, column = np.argwhere(~np.isfinite(frame))[0][:2]
-            raise InputError(f"{self.name(index)} has NaN or infinity at row {row}, column {column}")
+        return self.checked(self._read(index), index)
+
+    def read_binned(self, index: int, side: int) -> NDArray:
+        """One frame as the means over squares of this side. The caller must not change it."""
+        return binned(self.read(index), side)
+
+    def checked(self, frame: NDArray, index: int) -> NDArray:
+        require_usable(frame, self.name(index), self.shape, self.dtype, self.name(0))
         return frame
 
     def name(self, index: int) -> str:
@@ -69,10 +70,6 @@ class ArrayFrames(Frames):
     """Anything indexed by frame: an array, a memory map, an HDF5 data set, a list of images."""
 
     def __init__(self, frames: Any, path: Path | None = None) -> None:
-        if not (hasattr(frames, "__len__") and hasattr(frames, "__getitem__")):
-            raise InputTypeError(
-                f"source must be a path, an array or a list of frames, not {type(frames).__name__}"
-            )
         if np.ma.is_masked(frames):
             raise InputError("source has masked values; every pixel of every frame needs a value")
         if getattr(frames, "ndim", 1) == 0 or not len(frames):
@@ -82,6 +79,23 @@ class ArrayFrames(Frames):
 
     def _read(self, index: int) -> NDArray:
         return as_frame(self._frames[index], f"frame {index}")
+
+
+def sampling_order(index: int) -> float:
+    """The frames that come first by this key spread evenly over any stretch, and keep pace with no period."""
+    return index * _GOLDEN_RATIO % 1
+
+
+def require_usable(frame: NDArray, name: str, shape: tuple[int, ...], dtype: np.dtype, first: str) -> None:
+    """Refuse a frame with gaps, or one unlike the `first`."""
+    if (frame.shape, frame.dtype) != (shape, dtype):
+        raise InputError(
+            f"all frames must be alike, but {first} is {_describe(shape, dtype)} "
+            f"and {name} is {_describe(frame.shape, frame.dtype)}"
+        )
+    if frame.dtype.kind == "f" and not np.isfinite(frame).all():
+        row, column = np.argwhere(~np.isfinite(frame))[0][:2]
+        raise InputError(f"{name} has NaN or infinity at row {row}, column {column}")
 
 
 def as_frame(picture: Any, name: str) -> NDArray:

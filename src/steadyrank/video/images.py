@@ -62,13 +62,17 @@ class FolderFrames(Frames):
         return colour
 
     def _read(self, index: int) -> NDArray:
-        path = self.path / self.files[index]
-        if _is_tiff(path.name):
-            return StackFrames(path).as_one_frame()
-        with _opened(path) as image:
-            if "exif" in image.info:
-                import_module("PIL.ImageOps").exif_transpose(image, in_place=True)
-            return _pixels(image, self._colour)
+        return read_image(self.path / self.files[index], self._colour)
+
+
+def read_image(path: Path, colour: bool = False) -> NDArray:
+    """Upright. TIFF and deep grey stay as they are; all else becomes RGB bytes if `colour`, or grey ones."""
+    if _is_tiff(path.name):
+        return StackFrames(path).as_one_frame()
+    with _opened(path) as image:
+        if "exif" in image.info:
+            import_module("PIL.ImageOps").exif_transpose(image, in_place=True)
+        return _pixels(image, colour)
 
 
 def _is_tiff(name: str) -> bool:

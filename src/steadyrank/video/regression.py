@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from steadyrank.backends.cpu.kernels.lanes import aligned_empty, padded
+from steadyrank.backends.cpu.kernels.pictures import Floats
 from steadyrank.backends.cpu.kernels.regression import LEAST_WIDTH, reweigh
-from steadyrank.backends.cpu.kernels.video import Floats
 
 SIGMAS_PER_MEDIAN = 1.4826
+_INDEPENDENCE = 0.5  # an object that lingers gives the same evidence again and again
 
 
 class RegressionFit(NamedTuple):
@@ -52,7 +53,9 @@ class Regression:
             misfit = 2 * np.log((widths + np.abs(new.residuals)) / (widths + np.abs(old.residuals))).sum(
                 axis=1
             )
-            better = misfit + (new.coefficients**2 - old.coefficients**2) @ self._penalties / 2 < 0
+            better = (
+                _INDEPENDENCE * misfit + (new.coefficients**2 - old.coefficients**2) @ self._penalties / 2 < 0
+            )
             for part, other in zip(best, new, strict=True):
                 part[again[better]] = other[better]
         return best

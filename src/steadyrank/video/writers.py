@@ -23,20 +23,19 @@ _SMALL_TIFF_BYTES = 4e9  # offsets of 32 bits reach a little further
 @contextmanager
 def image_writer(folder: Path, names: Callable[[int], str]) -> Iterator[Writer]:
     """Write one image a call, named by its number. They reach `folder` only once all are written."""
-    pillow, tifffile = video_extra("PIL.Image"), video_extra("tifffile")
     with TemporaryDirectory(prefix=".partial-", dir=folder.parent) as staging:
         paths = (Path(staging, names(number)) for number in count())
-
-        def write(picture: NDArray) -> None:
-            if (path := next(paths)).suffix == ".png":
-                pillow.fromarray(picture).save(path, compress_level=1)
-            else:
-                tifffile.imwrite(path, picture, **_tiff_layout(picture.shape))
-
-        yield write
+        yield lambda picture: write_image(next(paths), picture)
         folder.mkdir(exist_ok=True)
         for path in Path(staging).iterdir():
             path.replace(folder / path.name)
+
+
+def write_image(path: Path, picture: NDArray) -> None:
+    if path.suffix == ".png":
+        video_extra("PIL.Image").fromarray(picture).save(path, compress_level=1)
+    else:
+        video_extra("tifffile").imwrite(path, picture, **_tiff_layout(picture.shape))
 
 
 def require_own_folder(folder: Path, is_own: Callable[[str], bool]) -> None:
