@@ -2,6 +2,7 @@
 
 import multiprocessing
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import av
@@ -9,7 +10,7 @@ import numpy as np
 from common import header, line, run, timed
 from PIL import Image
 
-from steadyrank.video import separate
+from steadyrank.video import Stream, separate
 
 FIRST_SCORED = 470
 MOVING, UNSCORED = 255, (85, 170)
@@ -22,26 +23,40 @@ def ours(source):
     yield from separate(source, progress=False).mask
 
 
+def decoded(source):
+    import cv2
+
+    if source.is_dir():
+        return (cv2.imread(str(path)) for path in sorted(source.glob("*.jpg")))
+    capture = cv2.VideoCapture(str(source))
+    return (capture.read()[1] for _ in range(int(capture.get(cv2.CAP_PROP_FRAME_COUNT))))
+
+
+def subtractor(name):
+    import cv2
+
+    return getattr(cv2.bgsegm if name == "GSOC" else cv2, f"createBackgroundSubtractor{name}")()
+
+
 def opencv(name, filtered=False):
     def masks(source):
         import cv2
 
-        subtractor = getattr(cv2, f"createBackgroundSubtractor{name}")()
-        if source.is_dir():
-            frames = (cv2.imread(str(path)) for path in sorted(source.glob("*.jpg")))
-        else:
-            capture = cv2.VideoCapture(str(source))
-            frames = (capture.read()[1] for _ in range(int(capture.get(cv2.CAP_PROP_FRAME_COUNT))))
-        for frame in frames:
+        for labels in map(subtractor(name).apply, decoded(source)):
             # Shadows, marked 127, are background. The median filter matches our own 5 x 5 vote.
-            labels = subtractor.apply(frame)
-            yield (cv2.medianBlur(labels, 5) if filtered else labels) == 255
+            moving = (labels == MOVING).view(np.uint8)
+            yield (cv2.medianBlur(moving, 5) if filtered else moving).view(bool)
 
     return masks
 
 
+def streamed(source):
+    return map(Stream().apply, decoded(source))
+
+
 METHODS = {
-    "steadyrank": ours,
+    "separate": ours,
+    "Stream": streamed,
     "OpenCV KNN": opencv("KNN"),
     "OpenCV KNN, median filter": opencv("KNN", filtered=True),
     "OpenCV MOG2": opencv("MOG2"),
@@ -49,16 +64,21 @@ METHODS = {
 }
 
 
-def f_measure(masks, folder):
+def f_measure(masks, truth):
+    """As CDnet scores. `truth` gives the labels of a frame by its index, or None."""
     hits = claimed = moving = 0
-    for number, mask in enumerate(masks, 1):
-        if number >= FIRST_SCORED:
-            labels = np.asarray(Image.open(folder / f"gt{number:06d}.png").convert("L"))
+    for index, mask in enumerate(masks):
+        if (labels := truth(index)) is not None:
             found = mask & ~np.isin(labels, UNSCORED)
             hits += np.count_nonzero(found & (labels == MOVING))
             claimed += np.count_nonzero(found)
             moving += np.count_nonzero(labels == MOVING)
     return 2 * hits / (claimed + moving)
+
+
+def highway_labels(folder, index):
+    if index + 1 >= FIRST_SCORED:
+        return np.asarray(Image.open(folder / f"groundtruth/gt{index + 1:06d}.png").convert("L"))
 
 
 def frame_rate(method, source):
@@ -96,9 +116,44 @@ def peers(folder, seed):
         large = write_clip(Path(scratch, "large.mp4"), *FULL_HD, seed)
         header("Method", "Highway F-measure", "Highway, frames/s", "Synthetic 1080p H.264, frames/s")
         for name, method in METHODS.items():
-            score = f_measure(method(highway / "input"), highway / "groundtruth")
+            score = f_measure(method(highway / "input"), partial(highway_labels, highway))
             rate = np.median([frame_rate(method, highway / "input") for _ in range(REPEATS)])
-            line(name, f"{score:.3f}", f"{rate:,.0f}", f"{frame_rate(method, large):,.1f}")
+            line(
+                name,
+                f"{score:.3f}",
+                f"{rate:,.0f}",
+                f"{max(frame_rate(method, large) for _ in range(2)):,.1f}",
+            )
+
+
+def scenes(folder, seed):
+    methods = {
+        "separate": ours,
+        "Stream": streamed,
+        "KNN": opencv("KNN", True),
+        "MOG2": opencv("MOG2", True),
+        "GSOC": opencv("GSOC"),
+    }
+    header("F-measure", *methods, "OpenCV's best")
+    rows = []
+    for path in sorted(folder.glob("video/scenes/*.mp4")):
+        with np.load(path.with_suffix(".npz")) as stored:
+            truth = dict(zip(stored["frames"].tolist(), stored["masks"], strict=True))
+        scores = [f_measure(method(path), truth.get) for method in methods.values()]
+        rows.append([*scores, max(scores[2:])])
+        line(path.stem, *(f"{score:.2f}" for score in rows[-1]))
+    line("Mean", *(f"{score:.2f}" for score in np.mean(rows, axis=0)))
+
+
+def live(folder, seed):
+    header("Decoded frames/s", "Stream", "OpenCV KNN")
+    for name in ("traffic", "canoe"):
+        frames = list(decoded(folder / f"video/scenes/{name}.mp4"))
+        runs = (
+            timed(lambda: list(map(make().apply, frames)), REPEATS)
+            for make in (Stream, partial(subtractor, "KNN"))
+        )
+        line(name, *(f"{len(frames) / seconds:,.0f}" for seconds, _ in runs))
 
 
 def memory(folder, seed):
@@ -110,4 +165,4 @@ def memory(folder, seed):
 
 
 if __name__ == "__main__":
-    run(__doc__, peers, memory)
+    run(__doc__, peers, scenes, live, memory)

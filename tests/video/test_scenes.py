@@ -100,7 +100,7 @@ def test_a_quick_pan_in_a_long_clip_is_named():
 def test_sensitivity_decides_on_a_faint_object_beside_a_strong_one(masks_of):
     frames, _, strong = clip(objects=1, contrast=90, count=80, seed=9)
     faint = np.roll(strong, 20, axis=1)
-    found = [masks_of(frames + 8 * faint, sensitivity=level)[SETTLED:] for level in (0.7, 3)]
+    found = [masks_of(frames + 11 * faint, sensitivity=level)[SETTLED:] for level in (0.5, 3)]
     assert found[0][faint[SETTLED:]].mean() < 0.05
     assert f_measure(found[1], (faint | strong)[SETTLED:]) > 0.8
 

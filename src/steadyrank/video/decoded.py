@@ -50,7 +50,8 @@ def open_video(source: str | IO[bytes], name: object) -> Any:
 
 def arriving_frames(pipe: IO[bytes], name: object) -> Iterator[NDArray]:
     """The frames of a video, each as soon as it is decoded."""
-    with explained(name), open_video(pipe, name) as container:
+    hint = "" if pipe.seekable() else "; most MP4 files cannot be streamed, so pipe Matroska, MPEG-TS or NUT"
+    with explained(name, hint), open_video(pipe, name) as container:
         converter = None
         for frame in container.decode(video=0):
             converter = converter or Converter(frame)
@@ -58,11 +59,12 @@ def arriving_frames(pipe: IO[bytes], name: object) -> Iterator[NDArray]:
 
 
 @contextmanager
-def explained(name: object) -> Iterator[None]:
+def explained(name: object, hint: str = "") -> Iterator[None]:
     av = video_extra("av")
     try:
         yield
     except av.FFmpegError as error:
         raise InputError(
-            f"{name} cannot be read as video; it is of another kind, damaged or cut off ({error.strerror})"
+            f"{name} cannot be read as video; it is of another kind, damaged or cut off "
+            f"({error.strerror}){hint}"
         ) from error

@@ -22,7 +22,7 @@ from steadyrank.video.regression import SIGMAS_PER_MEDIAN
 
 # A pixel's threshold is the largest of three sizes.
 _NOISE_MULTIPLE = 3.5  # standard deviations of its own noise
-_UNREST_MULTIPLE = 2.0  # those of the whole frame's misfit
+_LEAST_MULTIPLE = 2.0  # those of the whole frame's misfit, and of its noise at any sensitivity
 _CONTRAST_SHARE = 0.1  # a share of the objects' contrast, which drops their halos
 
 _CONTRAST_QUANTILE = 0.8  # high, since changes of light are among the residuals too
@@ -74,11 +74,8 @@ class Thresholds:
     def weigh(self, frame: Floats, background: Floats, variances: Floats, residuals: Floats) -> Floats:
         """The evidence of each pixel, given the `residuals` at the probes."""
         out, gain = np.empty(frame.shape[1:], np.float32), 1 / self._sensitivity
-        unrest = _unrest(residuals)
-        spread, floors = (
-            (_NOISE_MULTIPLE * gain) ** 2,
-            (gain * np.maximum(self._floors, _UNREST_MULTIPLE * unrest)) ** 2,
-        )
+        spread = max(_NOISE_MULTIPLE * gain, _LEAST_MULTIPLE) ** 2
+        floors = np.maximum(gain * self._floors, _LEAST_MULTIPLE * _unrest(residuals)) ** 2
         weigh_evidence(*map(flat, (frame, background, variances)), spread, floors, self._light, out.ravel())
         if len(frame) == 3:  # in measurements, objects often add to a background that shows through them
             discount_light(frame[1], background[1], _SAME_TEXTURE, _IN_OTHER_LIGHT, out)
@@ -105,15 +102,16 @@ def squared_residuals(frame: Floats, background: Floats) -> Floats:
     return out
 
 
-def contrasts(residuals: Floats, noise: Floats, channels: NDArray, count: int) -> NDArray:
+def contrasts(residuals: Floats, least: Floats, channels: NDArray, count: int) -> NDArray:
     """How far objects lie from their background in each of `count` channels; 0 if there are next to none.
 
-    `residuals` is frames x probes. `noise` and `channels` are those of the probes. Colours share one figure.
+    `residuals` is frames x probes. Each probe has its channel, and a `least` size that is an object's.
+    Colours share one figure.
     """
 
     def contrast(own: NDArray | slice) -> float:
         sizes = np.abs(residuals[:, own])
-        clear = sizes[sizes > 2 * _NOISE_MULTIPLE * noise[own]]
+        clear = sizes[sizes > least[own]]
         return float(np.quantile(clear, _CONTRAST_QUANTILE)) if clear.size > 1e-3 * sizes.size else 0.0
 
     return (

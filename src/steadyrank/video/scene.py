@@ -15,6 +15,7 @@ from steadyrank.video.regression import SIGMAS_PER_MEDIAN
 from steadyrank.video.sample import Sample, few, median_picture
 from steadyrank.video.shake import Aligner, Motion, shaken, steadied
 
+_UNMISTAKABLE = 7.0  # standard deviations
 _NOISE_FRAMES, _HUE_FRAMES = 48, 9
 
 
@@ -42,7 +43,9 @@ class Scene:
         residuals = np.array([self._project(values)[1] for values in probed])
         channels, pixels = np.divmod(self._probes, noise[0].size)
         own = slice(None) if watched is None else watched.ravel()[pixels]
-        found = contrasts(residuals[:, own], self._probe_noise[own], channels[own], len(noise))
+        found = contrasts(
+            residuals[:, own], _UNMISTAKABLE * self._probe_noise[own], channels[own], len(noise)
+        )
         self._variances, self._thresholds = noise**2, Thresholds(least_noise, found, 1.0)
         self._learn_noise(sample)
         self._thresholds = Thresholds(least_noise, found, sensitivity)

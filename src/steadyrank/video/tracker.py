@@ -178,7 +178,7 @@ class Tracker:
         order = sorted(range(self._rank), key=lambda view: view != self._view)
         self._aligner, own = Aligner(self._images[order]), self._watched
         history, noise = self._history[: self._noted, own], self._noise[own]
-        found = contrasts(history, noise, self._channels[own], self._images.shape[1])
+        found = contrasts(history, 2 * noise, self._channels[own], self._images.shape[1])
         self._thresholds = Thresholds(self._least_noise, _CAUTION * found, self._sensitivity)
 
 
