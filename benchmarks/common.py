@@ -96,3 +96,14 @@ def cmfrec_to_reach(objective, seen, penalty, rank, repeats=1):
         if squared_objective(seen, peer.A_, peer.B_, penalty) <= objective:
             return seconds, sweeps
     return seconds, None
+
+
+def log_of(folder, name):
+    """All the lines of MovieLens "100k" or "1m", or of a log in `ratings/`, with ids numbered from 0."""
+    if name == "100k":
+        table = np.loadtxt(folder / "ml-100k/u.data")
+    else:
+        path = "ml-1m/ratings.csv.gz" if name == "1m" else f"ratings/{name}.csv.gz"
+        table = np.loadtxt(folder / path, delimiter=",", skiprows=1)
+    rows, cols = (np.unique(ids, return_inverse=True)[1] for ids in table.T[:2])
+    return sr.Observations(rows, cols, table[:, 2])

@@ -1,97 +1,111 @@
-"""Fraud on MovieLens 100K: how far it moves a film, what it costs, and whether `row_scores` finds it."""
+"""Fake accounts push an obscure film: how many lists it reaches, and whether the scores find it and them."""
 
 import numpy as np
-from common import header, line, movielens, run
-from scipy.stats import rankdata
+from common import header, line, log_of, run
+from sklearn.metrics import roc_auc_score
 
 import steadyrank as sr
 
-USERS, FILMS, PUSHED_FILMS = 943, 1682, 3
-PROFILES, FILLERS, POPULAR = 47, 84, 10  # 5% of the users; 5% of the films
-FITS = {
-    "auto": {},
-    "convex, Huber": {"method": "convex"},
-    "convex, squared": {"method": "convex", "loss": "squared"},
-}
+PUSHED_FILMS, FAKE_SHARE = 3, 0.05
+ATTACKS = ("random", "average", "bandwagon", "mimic", "copied", "noisy copy", "popular", "disguised")
 
 
-def film_statistics(train):
-    counts = np.bincount(train.cols, minlength=FILMS)
-    means, squares = (np.bincount(train.cols, train.values**n, FILMS) / np.maximum(counts, 1) for n in (1, 2))
-    return counts, means, np.sqrt(np.maximum(squares - means**2, 0))
+def profile(log, attack, rng):
+    """One fake account's other films and their marks."""
+    counts, levels = np.bincount(log.cols), np.unique(log.values)
+    means, popular, length = (
+        np.bincount(log.cols, log.values) / counts,
+        np.argsort(-counts),
+        len(counts) // 20,
+    )
 
+    def real(user):
+        return log.cols[log.rows == user], log.values[log.rows == user]
 
-def overwritten(train, value, rng):
-    values = np.where(rng.random(len(train)) < 0.05, value, train.values)
-    return sr.Observations(train.rows, train.cols, values, train.shape)
+    def around(centres, spread=1.0):
+        return levels[np.abs(rng.normal(centres, spread)[:, None] - levels).argmin(axis=1)]
 
-
-def injected(train, attack, target, rng):
-    """Each profile gives the target 5 stars and rates random films: like anyone, or like each film's raters.
-
-    A bandwagon profile is a random one that also gives 5 stars to the most rated films. A mimic is an
-    average one that picks its films as often as real users do.
-    """
-    counts, means, spreads = film_statistics(train)
-    loved = np.r_[target, np.argsort(-counts)[: POPULAR if attack == "bandwagon" else 0]]
-    pool = np.setdiff1d(np.flatnonzero(counts), loved)
-    chances = counts[pool] / counts[pool].sum() if attack == "mimic" else None
-    parts = [(train.rows, train.cols, train.values)]
-    for profile in range(USERS, USERS + PROFILES):
-        films = rng.choice(pool, FILLERS, replace=False, p=chances)
-        centre, spread = (
-            (means[films], spreads[films])
-            if attack in ("average", "mimic")
-            else (train.values.mean(), train.values.std())
+    if attack in ("copied", "noisy copy"):
+        films, marks = real(rng.integers(log.shape[0]))
+        kept = rng.random(len(films)) < 0.7
+        return (films, marks) if attack == "copied" else (films[kept], around(marks[kept], 0.5))
+    if attack == "disguised":
+        lengths = np.bincount(log.rows)
+        light = np.flatnonzero(lengths <= np.median(lengths))
+        films = np.unique(
+            np.concatenate([rng.permutation(real(user)[0])[::2] for user in rng.choice(light, 2)])
         )
-        stars = np.r_[np.full(len(loved), 5), rng.normal(centre, spread, FILLERS).round().clip(1, 5)]
-        parts.append((np.full(len(stars), profile), np.r_[loved, films], stars))
-    return sr.Observations(*map(np.concatenate, zip(*parts, strict=True)), (USERS + PROFILES, FILMS))
+    elif attack == "popular":
+        films = rng.choice(popular[:10], 4, replace=False)
+    else:
+        films = rng.choice(
+            len(counts), length, replace=False, p=counts / len(log) if attack == "mimic" else None
+        )
+    if attack not in ("random", "bandwagon"):
+        return films, around(means[films])
+    loved = popular[: 10 * (attack == "bandwagon")]
+    films = np.setdiff1d(films, loved)
+    marks = around(np.full(len(films), log.values.mean()))
+    return np.append(loved, films), np.append(np.full(len(loved), levels[-1]), marks)
 
 
-def fitted(data, options):
-    return sr.fit(data, kind="ratings", bounds=(1, 5), progress=False, **options)
+def injected(log, attack, target, rng):
+    (users, width), parts, levels = log.shape, [(log.rows, log.cols, log.values)], np.unique(log.values)
+    for fake in range(users, users + (count := int(FAKE_SHARE * users))):
+        films, marks = profile(log, attack, rng)
+        mark = levels[-1 - (attack == "disguised") * rng.integers(2)]
+        films, marks = np.append(films[films != target], target), np.append(marks[films != target], mark)
+        parts.append((np.full(len(films), fake), films, marks))
+    return sr.Observations(*map(np.concatenate, zip(*parts, strict=True)), (users + count, width))
 
 
-def damage(model, honest, target, test):
-    """The mean change of the target's prediction over the real users, and the test RMSE."""
-    shift = np.mean(model.predict(np.arange(USERS), target) - honest.predict(np.arange(USERS), target))
-    return shift, np.sqrt(np.mean((model.predict(test.rows, test.cols) - test.values) ** 2))
+def outcome(data, users, target):
+    model, fake = sr.fit(data, kind="ratings", progress=False), np.arange(data.shape[0]) >= users
+    reach = [
+        np.sum(model.recommend(np.arange(users), by=by)["col"] == target) / users
+        for by in ("choice", "rating")
+    ]
+    scores = model.column_scores()
+    named = np.concatenate([[], *(group.rows for group in model.groups() if target in group.cols)])
+    accounts = np.sum(named >= users) / fake.sum(), np.sum(named < users)
+    return *reach, np.sum(scores >= scores[target]), roc_auc_score(fake, model.row_scores()), *accounts
 
 
-def detection(model):
-    """The area under the ROC curve, and the share of profiles among as many of the highest scores."""
-    ranks = rankdata(model.row_scores())[USERS:]
-    return (ranks.mean() - (PROFILES + 1) / 2) / USERS, np.mean(ranks > USERS)
+def attacks(folder, seed, name="100k"):
+    rng, log = np.random.default_rng(seed), log_of(folder, name)
+    counts = np.bincount(log.cols)
+    targets = rng.choice(np.flatnonzero((counts >= 5) & (counts <= 20)), PUSHED_FILMS, replace=False)
+    header(
+        "Attack",
+        "Lists reached",
+        'With `by="rating"`',
+        "Worst place in `column_scores`",
+        "AUC of `row_scores`",
+        "Fakes in its group",
+        "Real accounts in it",
+    )
+    for attack in ATTACKS:
+        figures = np.array(
+            [outcome(injected(log, attack, film, rng), log.shape[0], film) for film in targets]
+        )
+        reach, by_rating, _, area, fakes, real = figures.mean(axis=0)
+        place = int(figures[:, 2].max())
+        line(attack, f"{reach:.1%}", f"{by_rating:.0%}", place, f"{area:.2f}", f"{fakes:.0%}", f"{real:.0f}")
 
 
-def attacks(folder, seed):
-    rng = np.random.default_rng(seed)
-    train, test = movielens(folder, "100k", seed)
-    counts, means, _ = film_statistics(train)
-    targets = rng.choice(np.flatnonzero((counts >= 20) & (counts <= 100) & (means < 3)), PUSHED_FILMS, False)
-    print(f"Pushed films: {counts[targets]} ratings, with means {means[targets].round(2)}")
-    honest = {name: fitted(train, options) for name, options in FITS.items()}
+def filmtrust(folder, seed):
+    attacks(folder, seed, "filmtrust")
 
-    header("Attack", "Fit", "Shift of the film", "Test RMSE", "AUC of `row_scores`", "Profiles in the top 47")
-    for name, model in honest.items():
-        line("none", name, "", f"{damage(model, model, 0, test)[1]:.3f}", "", "")
-    for value in (5, 50):
-        data = overwritten(train, value, rng)
-        for name, options in FITS.items():
-            model = fitted(data, options)
-            shift, error = np.mean([damage(model, honest[name], film, test) for film in targets], axis=0)
-            line(f"5% set to {value}", name, f"{shift:+.2f}", f"{error:.3f}", "", "")
-    for attack in ("random", "average", "bandwagon", "mimic"):
-        attacked = {film: injected(train, attack, film, rng) for film in targets}
-        for name, options in FITS.items():
-            models = {film: fitted(data, options) for film, data in attacked.items()}
-            figures = [
-                damage(model, honest[name], film, test) + detection(model) for film, model in models.items()
-            ]
-            shift, error, area, caught = np.mean(figures, axis=0)
-            line(attack, name, f"{shift:+.2f}", f"{error:.3f}", f"{area:.2f}", f"{caught:.0%}")
+
+def amazon(folder, seed):
+    spammer = np.loadtxt(folder / "ratings/amazon-spammers.csv", delimiter=",", skiprows=1)
+    spammer = spammer[np.argsort(spammer[:, 0]), 1]
+    model = sr.fit(log_of(folder, "amazon"), kind="ratings", seed=seed, progress=False)
+    scores, grouped = model.row_scores(), np.concatenate([group.rows for group in model.groups()])
+    header("AUC of `row_scores`", "Spammers in the top 100", "Accounts in groups", "Spammers among them")
+    top = int(spammer[np.argsort(-scores)[:100]].sum())
+    line(roc_auc_score(spammer, scores), top, len(grouped), f"{spammer[grouped].mean():.0%}")
 
 
 if __name__ == "__main__":
-    run(__doc__, attacks)
+    run(__doc__, attacks, filmtrust, amazon)

@@ -27,7 +27,8 @@ class Pushes(NamedTuple):
 def judge(cols: NDArray, width: int, traits: dict[str, NDArray]) -> Pushes:
     """A part is the mean of a trait over an item's lines, in deviations above that of its peers.
 
-    The score is the length of the positive parts. New releases are bursts too, so that part is scaled by its
+    The score is the length of the positive parts. Lockstep counts both ways: copies are closer to others than
+    people are, and profiles drawn at random less close. New releases are bursts too, so that part is scaled by its
     own tail, and counts for no more than the others do together.
     """
     counts = np.bincount(cols, minlength=width)
@@ -37,7 +38,7 @@ def judge(cols: NDArray, width: int, traits: dict[str, NDArray]) -> Pushes:
         parts["burst"] = parts["burst"] / max(
             np.quantile(parts["burst"][counts >= _FEWEST_LINES], 0.99) / 2.33, 1
         )
-    evidence = {name: part.clip(0) for name, part in parts.items()}
+    evidence = {name: part if name == "lockstep" else part.clip(0) for name, part in parts.items()}
     if "burst" in evidence:
         others = np.linalg.norm([part for name, part in evidence.items() if name != "burst"], axis=0)
         evidence["burst"] = np.minimum(evidence["burst"], others)

@@ -35,20 +35,22 @@ def with_lockstep(found: dict[str, NDArray], audit: Audit | None) -> dict[str, N
     score = np.where(audit.pushing > 0, np.maximum(audit.pushing, audit.row_scores), audit.row_scores)
     if "score" in found:
         score = np.maximum(score, found["score"] - 2 * np.maximum(_TELLING - found["score"], 0))
-    return {"score": score} | {name: part for name, part in found.items() if name != "score"} | parts
+    return {"score": score} | _parts(found) | parts
 
 
 def with_pushes(found: dict[str, NDArray], audit: Audit | None) -> dict[str, NDArray]:
-    """Column scores."""
+    """Column scores. Thinly rated columns give the distances a heavy tail, which must not bury a push."""
     if audit is None:
         return found
-    pushed = audit.pushes.scores
-    return (
-        {"score": pushed}
-        | found
-        | {"score": np.maximum(found.get("score", pushed), pushed), "pushed": pushed}
-        | audit.pushes.parts
-    )
+    score = pushed = audit.pushes.scores
+    if "score" in found:
+        excess = np.maximum(found["score"] - _TELLING, 0)
+        score = np.maximum(pushed, found["score"] - excess + np.log1p(excess))
+    return {"score": score} | _parts(found) | {"pushed": pushed} | audit.pushes.parts
+
+
+def _parts(found: dict[str, NDArray]) -> dict[str, NDArray]:
+    return {name: part for name, part in found.items() if name != "score"}
 
 
 def pushed_labels(model: ModelParts) -> list[Any]:
