@@ -5,6 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
+import polars as pl
 from common import header, line, log_of, run, timed
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
@@ -120,20 +121,21 @@ def growth(folder, seed):
 
 def updates(folder, seed):
     """About 1% of MovieLens 1M arrives late, with all the lines of one user and one film in 400."""
-    log = log_of(folder, "1m")
-    order = np.random.default_rng(seed).permutation(len(log))
-    test, log = log.take(order[:100_000]), log.take(order[100_000:])
-    late = (np.arange(len(log)) < 4000) | (log.rows % 400 == 0) | (log.cols % 400 == 0)
-    old, new = sr.fit(log.take(~late), progress=False), log.take(late)
-    fresh = (test.rows % 400 == 0) | (test.cols % 400 == 0)
+    seen = log_of(folder, "1m")
+    log = pl.DataFrame({"user": seen.rows, "film": seen.cols, "stars": seen.values})
+    log = log.sample(fraction=1, shuffle=True, seed=seed)
+    test, log, fresh = log[:100_000], log[100_000:], (pl.col("user") % 400 == 0) | (pl.col("film") % 400 == 0)
+    late = (pl.int_range(pl.len()) < 4000) | fresh
+    old, new = sr.fit(log.remove(late), long=True, progress=False), log.filter(late)
+    calls = {"`update`": lambda: old.update(new), "Refit": lambda: sr.fit(log, long=True, progress=False)}
     header("", "s", "RMSE", "RMSE for new users and films")
-    for name, call in {
-        "`update`": lambda: old.update(new),
-        "Refit": lambda: sr.fit(log, progress=False),
-    }.items():
+    for name, call in calls.items():
         seconds, model = timed(call, 2)
-        errors = model.predict(test.rows, test.cols) - test.values
-        line(name, seconds, *(f"{np.sqrt(np.mean(each**2)):.4f}" for each in (errors, errors[fresh])))
+        errors = (
+            model.predictions(part["user"], part["film"])["prediction"] - part["stars"]
+            for part in (test, test.filter(fresh))
+        )
+        line(name, seconds, *(f"{each.pow(2).mean() ** 0.5:.4f}" for each in errors))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from steadyrank.backends.cpu.kernels.lanes import LANES, aligned_empty, padded, padded_width
+from steadyrank.backends.cpu.kernels.lanes import LANES, aligned_empty, aligned_zeros, padded, padded_width
 from steadyrank.backends.cpu.kernels.ranking import best_in_product
 from steadyrank.backends.cpu.kernels.sparse import gather_wide
 from steadyrank.backends.cpu.threads import parallel_map, thread_count
@@ -52,7 +52,9 @@ class Ranker:
         self.places[self.order] = np.arange(len(lengths))
         roots = np.sqrt(filters)
         self._col_scales, self._sources = model.col_scales, padded(loadings * roots, np.float32)
-        self._tiles = _tiled(self._sources[self.order] * gains[self.order, None])
+        self._targets = aligned_zeros((padded_width(len(lengths)), self._sources.shape[1]), np.float32)
+        np.multiply(self._sources[self.order], gains[self.order, None], out=self._targets[: len(lengths)])
+        self._tiles = _tiled(self._targets)
         self._lengths = lengths[self.order[::LANES]]
         self._offsets = np.full((len(self._lengths), LANES), -np.inf, np.float32)
         popularity = np.where(model.counts > 0, _TIE_BREAK * model.counts / model.counts.max(), -np.inf)
@@ -84,7 +86,7 @@ class Ranker:
         if allowed is not None:
             offsets = offsets.copy()
             offsets.ravel()[self.places[~allowed]] = -np.inf
-        tiles = self._tiles, offsets, self._lengths, np.float32(_TIE_BREAK)
+        tiles = self._targets, self._tiles, offsets, self._lengths, np.float32(_TIE_BREAK)
         cols, scores = np.full((len(rows), n), -1), np.full((len(rows), n), -np.inf, np.float32)
 
         def search(part: slice) -> None:
@@ -109,7 +111,6 @@ class Ranker:
         links = csr_array(
             (strengths.ravel(), targets.ravel(), np.arange(width + 1) * targets.shape[1]), (width, width)
         )
-        tiles = self._tiles.reshape(len(self._lengths), -1, LANES)
         known = np.flatnonzero((rows >= 0) & (cols >= 0))
         for part in (
             np.array_split(known[np.argsort(rows[known])], len(known) // _MOST_ROWS + 1) if len(known) else ()
@@ -117,7 +118,7 @@ class Ranker:
             distinct, lines = np.unique(rows[part], return_inverse=True)
             given, places = self._given(histories, distinct), self.places[cols[part]]
             linked = csr_array(given[::-1], (len(distinct), width)) @ links
-            own = tiles[places // LANES, :, places % LANES]
+            own = self._targets[places]
             out[part] = np.einsum("nk,nk->n", self._factors(*given)[lines], own) + linked[lines, places]
         return out
 
@@ -140,7 +141,6 @@ class Ranker:
 def _tiled(factors: NDArray) -> NDArray:
     """Each LANES rows transposed, one tile below the other."""
     rank = factors.shape[1]
-    whole = np.pad(factors, ((0, padded_width(len(factors)) - len(factors)), (0, 0)))
-    tiles = aligned_empty((len(whole) // LANES, rank, LANES), np.float32)
-    tiles[:] = whole.reshape(-1, LANES, rank).transpose(0, 2, 1)
+    tiles = aligned_empty((len(factors) // LANES, rank, LANES), np.float32)
+    tiles[:] = factors.reshape(-1, LANES, rank).transpose(0, 2, 1)
     return tiles.reshape(-1, LANES)

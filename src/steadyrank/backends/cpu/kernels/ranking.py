@@ -10,7 +10,8 @@ from steadyrank.backends.cpu.kernels.lane_math import get, put
 from steadyrank.backends.cpu.kernels.lanes import LANES, load, spread, store, total
 from steadyrank.backends.cpu.kernels.sparse import row_product
 
-BATCH = 8  # rows that share each load of a tile
+BATCH = 8  # rows that share each load of a tile; a byte has a bit for each
+_LOWEST_BIT = np.array([(byte & -byte).bit_length() - 1 for byte in range(256)])
 
 
 @inlined
@@ -47,15 +48,17 @@ def best_in_product(
 ) -> None:
     """`best_in_rows` of `left @ right.T + offsets + given @ links`, without the `barred` cells.
 
-    `tiles` holds `right`, LANES rows at a time and transposed; the offsets; for each tile the largest length
-    of a row; and the largest offset. A tile is skipped if, by Cauchy and Schwarz, it cannot reach any list of
-    the batch. `given` is (indptr, cols, values), `barred` (indptr, cols), and `links` has a fixed number of
+    `tiles` holds `right`; the same, LANES rows at a time and transposed; the offsets; for each tile the
+    largest length of a row; and the largest offset. Where, by Cauchy and Schwarz, a tile cannot reach any
+    list of the batch, only its entries with a large enough link are computed.
+
+    `given` is (indptr, cols, values), `barred` (indptr, cols), and `links` has a fixed number of
     (cols, values) a row. Unless `logits` is a pair of empty factors, positive entries are multiplied by the
     logistic function of their product.
     """
-    right, offsets, lengths, top_offset = tiles
+    rows, right, offsets, lengths, top_offset = tiles
     rank, size = left.shape[1], min(BATCH, len(left))
-    added, touched = np.zeros((size, len(lengths) * LANES), np.float32), np.zeros(len(lengths), np.bool_)
+    added, touched = np.zeros((size, len(lengths) * LANES), np.float32), np.zeros(len(lengths), np.uint8)
     own, products = np.zeros((rank, BATCH), np.float32), np.empty((BATCH, LANES), np.float32)
     reach, worst = np.empty(size, np.float32), np.empty(size, np.float32)
     for first in range(0, len(left), BATCH):
@@ -70,24 +73,32 @@ def best_in_product(
             _add_sparse(first + slot, slot, given, links, barred, added, touched)
         shortest = -np.inf  # the length below which a column needs a link to enter a list
         for tile in range(len(lengths)):
-            start, needed = tile * LANES, lengths[tile] >= shortest
-            if touched[tile] and not needed:
-                for slot in range(count):
-                    bounds = load(added, slot, start) + get(offsets, tile) + reach[slot] * lengths[tile]
-                    needed |= total(bounds > worst[slot]) > 0
-            if needed:
+            start, linked = tile * LANES, touched[tile]
+            if lengths[tile] >= shortest:
                 _multiply(own, right, tile * rank, products)
                 shortest = np.inf
                 for slot in range(count):
-                    scores = get(products, slot) + get(offsets, tile) + load(added, slot, start)
+                    scores = get(products, slot) + get(offsets, tile)
+                    if linked >> slot & 1:
+                        scores += load(added, slot, start)
+                        store(added, slot, start, 0)
                     if total(scores > worst[slot]):
                         put(products, slot, scores)
                         worst[slot] = _offer(products, slot, first + slot, start, logits, cols, values)
                     shortest = min(shortest, (worst[slot] - top_offset) / reach[slot])
-            if touched[tile]:
-                touched[tile] = False
-                for slot in range(count):
+            else:
+                while linked:
+                    slot = _LOWEST_BIT[linked]
+                    linked &= np.uint8(linked - 1)
+                    scores, bound = load(added, slot, start) + get(offsets, tile), reach[slot] * lengths[tile]
                     store(added, slot, start, 0)
+                    if total(scores + bound > worst[slot]):
+                        put(products, slot, scores)
+                        for lane in range(LANES):
+                            if products[slot, lane] + bound > worst[slot]:
+                                products[slot, lane] += row_product(left, first + slot, rows, start + lane)
+                        worst[slot] = _offer(products, slot, first + slot, start, logits, cols, values)
+            touched[tile] = 0
 
 
 @inlined
@@ -122,11 +133,13 @@ def _add_sparse(
     row: int, slot: int, given: tuple, links: tuple, barred: tuple, added: NDArray, touched: NDArray
 ) -> None:
     (indptr, sources, weights), (targets, strengths), sums = given, links, added[slot]
+    bit = np.uint8(1 << slot)
     for k in range(indptr[row], indptr[row + 1]):
         source, weight = sources[k], weights[k]
         for place in range(targets.shape[1]):
             col = targets[source, place]
             sums[col] += weight * strengths[source, place]
-            touched[col // np.uint32(LANES)] = True
+            touched[col // np.uint32(LANES)] |= bit
     for col in barred[1][barred[0][row] : barred[0][row + 1]]:
-        sums[col], touched[col // np.uint32(LANES)] = -np.inf, True
+        sums[col] = -np.inf
+        touched[col // np.uint32(LANES)] |= bit
