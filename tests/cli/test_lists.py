@@ -43,7 +43,7 @@ def test_an_update_names_the_accounts_that_push(cli, clicks):
     lines = [(f"bot{n}", item) for n in range(30) for item in (*popular, 777)]
     pl.DataFrame(lines, ["user", "item"], orient="row").write_csv("today.csv")
     facts = cli("update", "result", "today.csv", "--out", "today", "--json").json
-    assert (facts["new_rows"], facts["new_columns"], facts["pushed"][0]) == (30, 1, 777)
+    assert (facts["new_rows"], facts["new_columns"], facts["pushed"][0]) == (30, 1, "777")
     first = pl.read_csv("today/groups.csv", infer_schema=False).filter(group="1")
     assert first.row(0)[2:] == ("pushed", "777") and first["id"].str.starts_with("bot").sum() == 30
     assert len(listed(cli("recommend", "today", "bot3", "7"))) == 20
@@ -55,12 +55,16 @@ def test_ratings_and_tables_are_updated_as_in_python(cli):
     for data, flags in (log, ["--long"]), (table, ["--missing", -200]):
         data[:-50].write_csv("old.csv")
         data[-50:].write_csv("new.csv")
-        assert (
-            cli("fit", "old.csv", *flags, "--out", "old", "--no-report", "--no-lists", "--json").json[
-                "recall"
-            ]
-            is None
-        )
+        assert cli("fit", "old.csv", *flags, "--out", "old", "--no-report", "--json").json["recall"] is None
         assert cli("update", "old", "new.csv", "--out", "new").code == 0
         found, expected = sr.load("new/model.steadyrank"), sr.load("old/model.steadyrank").update(data[-50:])
         np.testing.assert_allclose(found.posterior.dense(), expected.posterior.dense(), rtol=1e-6)
+
+
+def test_lists_saves_the_model_of_choices_and_an_update_refreshes_it(cli):
+    log = sr.datasets.make_ratings(200, 80, 5000).log
+    log[:-50].write_csv("old.csv")
+    log[-50:].write_csv("new.csv")
+    assert "recall@10" in cli("fit", "old.csv", "--long", "--lists", "--out", "old", "--no-report").out
+    assert cli("update", "old", "new.csv", "--out", "new").code == 0
+    assert sr.load("new/model.steadyrank").choices.fitted.counts.sum() == len(log)

@@ -182,7 +182,13 @@ def test_a_push_that_arrives_in_an_update_is_named_and_kept_out_of_lists(case, t
 
 
 @pytest.mark.parametrize(
-    "form", [lambda days: days, lambda days: days.dt.strftime("%Y-%m-%d"), lambda days: days.astype("int64")]
+    "form",
+    [
+        lambda days: days,
+        lambda days: days.dt.strftime("%Y-%m-%d"),
+        lambda days: days.astype("int64"),
+        lambda days: days.astype("int64").astype(str),
+    ],
 )
 def test_times_are_read_as_dates_text_or_numbers(stars, convert, form):
     days = pd.Series(

@@ -43,8 +43,8 @@ def fit(
     replace_outliers: ReplaceOutliers = False,
     report: Annotated[bool, Option(help="Write report.html.")] = True,
     lists: Annotated[
-        bool, Option(help="For ratings, also fit the model of choices that recommend uses.")
-    ] = True,
+        bool, Option("--lists", help="For ratings, fit the model of choices now, not in each recommend.")
+    ] = False,
     method: Annotated[
         Literal["auto", "convex"], Option(help="auto predicts best; convex certifies its optimum.")
     ] = "auto",
@@ -78,7 +78,7 @@ def fit(
     \b
     Examples:
       steadyrank fit sensors.csv --missing -200 --out result
-      steadyrank fit ratings.csv --long --out result
+      steadyrank fit ratings.csv --long --lists --out result
       steadyrank fit clicks.csv --long --kind choices --out result
       steadyrank fit proteins.xlsx --log --label batch --format xlsx --out result
     """
@@ -121,7 +121,9 @@ def fit(
         model = sr.fit(
             data, **arguments, **choices, bounds=bounds, index=index, checkpoint=checkpoint, progress=progress
         )
-        summary, files = model.summary(lists=lists), []
+        files = []
+        if lists:
+            model.choices.get()
         if out is not None:
             progress(Step("writing", 0))
             model.save(model_path)
@@ -131,6 +133,7 @@ def fit(
                 progress(Step("drawing the report", 0.5))
                 _write_report(model, report_path)
                 files.append(report_path)
+        summary = model.summary(lists=False)
     if out is not None:
         point_out_leftovers(out, files, file)
     text = [str(summary), results.how_read(source), results.written(files)]

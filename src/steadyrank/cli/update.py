@@ -27,8 +27,8 @@ def update(
 ) -> None:
     """Add new lines of a log, or new rows of a table, to a saved model, without a refit.
 
-    Writes model.steadyrank and leaves the old model as it is. If the old one has its model of choices, that
-    is brought up to date too, and groups.csv lists the accounts that act in lockstep.
+    Writes model.steadyrank and leaves the old model as it is. For a log, groups.csv lists the accounts that
+    act in lockstep.
 
     \b
     Examples:
@@ -51,8 +51,8 @@ def update(
         }
         if old.choices.fitted or old.choices.earlier:
             model.choices.get()
-            files += results.write(model, {"groups": groups_path}, header=True, replace_outliers=False)
-            facts["pushed"] = fraud.pushed_labels(model)
+        files += results.write(model, {"groups": groups_path}, header=True, replace_outliers=False)
+        facts["pushed"] = [str(label) for label in fraud.pushed_labels(model)]
         model.save(model_path)
     point_out_leftovers(out, files, file)
     show(facts | {"files": files}, as_json)

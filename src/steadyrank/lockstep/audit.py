@@ -40,28 +40,29 @@ class Audit:
 
     @cached_property
     def pushing(self) -> NDArray:
-        """For each account, the highest score of an item on which its line is suspect, or 0."""
-        found, suspect = np.zeros(self.log.shape[0]), self.pushes.suspect
-        np.maximum.at(found, self.log.rows[suspect], self.pushes.scores[self.log.cols[suspect]])
-        return found
+        """For each account, the highest suspicion of its lines, or 0."""
+        return self._largest_by_account(self.pushes.suspicion)
 
     @cached_property
     def pushed(self) -> NDArray:
         """The items with suspect lines, most pushed first, without those that serve as cover.
 
-        An item is cover if most accounts that are suspect on it are at least twice as suspect on another.
+        An item is cover if most accounts that are suspect on it also back one that is twice as pushed.
         """
-        rows, cols, scores = (
-            self.log.rows[self.pushes.suspect],
-            self.log.cols[self.pushes.suspect],
-            self.pushes.scores,
-        )
-        votes = np.bincount(cols, np.where(2 * scores[cols] > self.pushing[rows], 1, -1), len(scores))
+        suspect, scores = self.pushes.suspect, self.pushes.scores
+        cols = self.log.cols[suspect]
+        worst = self._largest_by_account(scores[cols])[self.log.rows[suspect]]
+        votes = np.bincount(cols, np.where(2 * scores[cols] > worst, 1, -1), len(scores))
         found = np.flatnonzero(votes > 0)
         return found[np.argsort(-scores[found], kind="stable")]
 
     def groups(self) -> list[Group]:
         return find_groups(self.log, self._favours, self.partners, self.row_scores, self.pushes, self.pushed)
+
+    def _largest_by_account(self, of_suspect_lines: NDArray) -> NDArray:
+        found = np.zeros(self.log.shape[0])
+        np.maximum.at(found, self.log.rows[self.pushes.suspect], of_suspect_lines)
+        return found
 
 
 def _last_of_each_cell(observations: Observations) -> NDArray:

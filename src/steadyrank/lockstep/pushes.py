@@ -1,6 +1,6 @@
 """Items whose lines are unlike those of other items as popular, and the lines that make them so."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,19 +17,23 @@ _FEWEST_JUDGED = 1000  # few peers give a rough norm, so the bar drops no furthe
 
 
 class Pushes(NamedTuple):
-    """`scores` and their `parts` are by item, and `suspect` is by line."""
+    """`scores` and their `parts` are by item, and `suspect` is by line.
+
+    `suspicion` holds each suspect line's own score, up to that of its item.
+    """
 
     scores: NDArray
     parts: dict[str, NDArray]
     suspect: NDArray
+    suspicion: NDArray
 
 
 def judge(cols: NDArray, width: int, traits: dict[str, NDArray]) -> Pushes:
     """A part is the mean of a trait over an item's lines, in deviations above that of its peers.
 
     The score is the length of the positive parts. Lockstep counts both ways: copies are closer to others than
-    people are, and profiles drawn at random less close. New releases are bursts too, so that part is scaled by its
-    own tail, and counts for no more than the others do together.
+    people are, and profiles drawn at random less close. New releases are bursts too, so that part is scaled
+    by its own tail, and counts for no more than the others do together.
     """
     counts = np.bincount(cols, minlength=width)
     norms = {name: _Norm.of(trait, cols, counts) for name, trait in traits.items()}
@@ -45,17 +49,18 @@ def judge(cols: NDArray, width: int, traits: dict[str, NDArray]) -> Pushes:
     scores = np.linalg.norm(list(evidence.values()), axis=0)
 
     judged = max(int(np.sum(counts >= _FEWEST_LINES)), _FEWEST_JUDGED)
-    suspect, pushed = np.zeros(len(cols), bool), scores >= np.sqrt(2 * np.log(judged)) + _MARGIN
+    suspicion, pushed = np.zeros(len(cols), np.float32), scores >= np.sqrt(2 * np.log(judged)) + _MARGIN
     lines = np.flatnonzero(pushed[cols])
     ranks = (np.cumsum(pushed) - 1)[cols[lines]]
     for col, own in zip(np.flatnonzero(pushed), by_column(lines, ranks, pushed.sum()), strict=True):
-        shares = sum(
+        shares: Any = sum(
             evidence[name][col] / scores[col] * (traits[name][own] - norm.centres[col]) / norm.spreads[col]
             for name, norm in norms.items()
         )
-        dropped = own[_fewest_to_drop(np.asarray(shares))]
-        suspect[dropped] = len(dropped) >= _SMALLEST_PUSH
-    return Pushes(scores, parts, suspect)
+        if len(dropped := _fewest_to_drop(shares)) >= _SMALLEST_PUSH:
+            suspicion[own[dropped]] = np.minimum(shares[dropped], scores[col])
+    suspect = suspicion > 0
+    return Pushes(scores, parts, suspect, suspicion[suspect])
 
 
 def _fewest_to_drop(shares: NDArray) -> NDArray:

@@ -28,6 +28,10 @@ class Log:
     def histories(self) -> csr_array:
         return histories_of(as_observations(self.table.matrix), counted=not self.rated)
 
+    @property
+    def is_audited(self) -> bool:
+        return "audit" in vars(self)
+
     @cached_property
     def audit(self) -> Audit:
         matrix, times = self.table.matrix, None

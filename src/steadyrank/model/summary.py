@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from steadyrank.convex.tuning.record import Search
+from steadyrank.core.errors import option
 from steadyrank.model.fraud import pushed_labels
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import FALSE_ALARM
@@ -46,7 +47,7 @@ class Summary:
     # The share of held-out choices in lists of 10, and in lists by popularity; None if not measured.
     recall: float | None
     popular_recall: float | None
-    lists_by: str | None  # "choice", or "rating" where choices cannot be foretold
+    lists_by: str | None  # "choice"; "rating" where choices cannot be foretold; "later" before the first use
     pushed: list[Any]  # columns with suspect lines, which the model of choices leaves out
 
     def to_dict(self) -> dict[str, Any]:
@@ -82,15 +83,17 @@ class Summary:
             "Outliers": f"{self.outliers:,} cells; at a false-alarm rate of {self.false_alarm:g}, "
             f"clean data would give about {self.false_alarm * self.observations:,.1f}",
             "Trust": self.verdict or "",
-            "Lists": self.about_lists(),
-            "Pushed": _listed(self.pushed) + "; groups names the accounts" * bool(self.pushed),
+            "Lists": self._lists(),
+            "Pushed": _listed(self.pushed) + "; the groups name the accounts" * bool(self.pushed),
         }
         if self.kind == "choices":
             facts |= dict.fromkeys(["Held-out error", "Outliers"], "")
             facts |= {"Method": "each column regressed on the others", "Rank": str(self.rank)}
         return facts
 
-    def about_lists(self) -> str:
+    def _lists(self) -> str:
+        if self.lists_by == "later":
+            return f"their model is fitted on first use; {option('lists', True)} gives its recall"
         if self.recall is None:
             return "ordered by rating: too few choices to learn from" * (self.lists_by == "rating")
         text = f"recall@10 of held-out choices {self.recall:.3f}"
@@ -120,7 +123,10 @@ def summarise(model: ModelParts, lists: bool) -> Summary:
     layout, name = model.table.layout, model.table.cols.name
     of_values = model.kind != "choices"
     trusted = trust(model, quick=True) if of_values and not (model.is_folded or model.row_facts) else None
-    choices = model.choices.get() if lists else model.choices.fitted
+    choices, log = model.choices.get() if lists else model.choices.fitted, model.choices.log
+    lists_by = "later" if log else None
+    if choices:
+        lists_by = "rating" if of_values and not choices.informative else "choice"
     walls = model.scale.walls if model.scale.walls.size else np.array([[-np.inf], [np.inf]])
     signed = (walls[0] >= 0) | (walls[1] <= 0)
     # Walls at 0 alone are told as signs.
@@ -148,8 +154,8 @@ def summarise(model: ModelParts, lists: bool) -> Summary:
         verdict=trusted.verdict if trusted else None,
         recall=_finite(choices.recall) if choices else None,
         popular_recall=_finite(choices.popular_recall) if choices else None,
-        lists_by=None if choices is None else "rating" if of_values and not choices.informative else "choice",
-        pushed=pushed_labels(model) if choices else [],
+        lists_by=lists_by,
+        pushed=pushed_labels(model) if log and (lists or log.is_audited) else [],
     )
 
 

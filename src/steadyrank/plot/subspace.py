@@ -43,6 +43,7 @@ def row_scores(model: Model, *, figure: FigureBase | None = None) -> Any:
 
     The strangest rows are named. Of many rows, the 200 strangest and a sample of the others are drawn.
     """
+    model.review()  # a model of choices has no distances, and says so
     return outlier_map(model, excerpts.distances(model.row_scores(parts=True)), figure)
 
 

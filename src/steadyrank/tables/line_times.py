@@ -8,6 +8,7 @@ from steadyrank.tables.ids import named_as_time
 from steadyrank.tables.table import Table
 
 _ISO_DATE = r"^[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}"  # such text sorts by time
+_NUMBER = r"^[0-9]+(?:\.[0-9]+)?$"  # a file's spare columns stay text
 
 
 def line_times(table: Table) -> NDArray | None:
@@ -21,9 +22,13 @@ def line_times(table: Table) -> NDArray | None:
             column = column.dt.timestamp("us")
         elif not (named_as_time(name) or str(name).lower() in ("time", "ts")):
             continue
-        elif dtype == nw.String and column.drop_nulls().str.contains(_ISO_DATE).all():
+        elif _is_text_like(column, _ISO_DATE):
             column = column.rank("dense")
-        elif not dtype.is_numeric():
+        elif not (dtype.is_numeric() or _is_text_like(column, _NUMBER)):
             continue
         return column.cast(nw.Float64).fill_null(np.nan).to_numpy()
     return None
+
+
+def _is_text_like(column: nw.Series, pattern: str) -> bool:
+    return column.dtype == nw.String and bool(column.drop_nulls().str.contains(pattern).all())
