@@ -23,7 +23,7 @@ def spectrum(model: Model, *, figure: FigureBase | None = None) -> Any:
     figure, (axes,) = canvas.panels(figure, _HALF)
     shares = model.explained_variance_ratio
     numbers = np.arange(1, len(shares) + 1)
-    if model.rank:
+    if len(shares):
         steps = np.repeat(numbers, 2) + np.tile([-0.4, 0.4], len(shares))
         # One outline: a patch for each bar is slow at rank 100.
         axes.stairs(
@@ -31,10 +31,10 @@ def spectrum(model: Model, *, figure: FigureBase | None = None) -> Any:
         )
         axes.plot(numbers, shares.cumsum(), ".-", color=canvas.OBSERVED, lw=0.8, ms=4, label="running total")
         axes.legend(frameon=False, fontsize=canvas.SMALL, loc="center right")
-    axes.set(xlim=(0.3, max(len(shares), 1) + 0.7), ylim=(0, None if model.rank else 1))
+    axes.set(xlim=(0.3, max(len(shares), 1) + 0.7), ylim=(0, None if len(shares) else 1))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if shares.sum() > 0.05 else None))
-    canvas.describe(axes, f"Rank {model.rank} explains {shares.sum():.0%} of the variance", "component")
+    canvas.describe(axes, f"Rank {len(shares)} explains {shares.sum():.0%} of the variance", "component")
     return figure
 
 
@@ -74,8 +74,10 @@ def components(
 
     `color` groups the rows: the name of a label column, or one label for each row. Many rows are sampled.
     """
-    if len(pair) != 2 or not all(1 <= number <= model.rank for number in pair):
-        raise InputError(f"pair must be two component numbers from 1 to the rank, {model.rank}, not {pair}")
+    if len(pair) != 2 or not all(1 <= number <= len(model.subspace.names) for number in pair):
+        raise InputError(
+            f"pair must be two component numbers from 1 to the rank, {len(model.subspace.names)}, not {pair}"
+        )
     rows, picked = canvas.spread(model.shape[0], _POINTS), np.subtract(pair, 1)
     groups = _groups(model, color, rows)
     figure, (axes, *bars) = canvas.panels(
