@@ -160,6 +160,15 @@ def test_regression_ignores_a_third_of_outliers():
     np.testing.assert_allclose(found, truth, atol=0.01)
 
 
+def test_regression_finds_the_road_under_cars_half_of_the_time():
+    rng = np.random.default_rng(0)
+    pixels = 0.5 + 0.01 * rng.standard_normal((200, 96))
+    pixels[:, :50] = rng.uniform(0, 0.7, (200, 50))
+    fit = Regression(np.ones((1, 96), np.float32)).fit(np.float32(pixels))
+    assert np.median(np.abs(fit.coefficients - 0.5)) < 0.005
+    assert np.median(fit.sizes) < 0.02
+
+
 @pytest.mark.parametrize(
     ("source", "error", "message"),
     [

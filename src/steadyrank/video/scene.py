@@ -90,9 +90,8 @@ class Scene:
     def _project(self, values: Floats) -> tuple[Floats, Floats]:
         """The weights of the images in a frame, and its residuals at the probes."""
         scores = np.empty_like(values)
-        return project(
-            values / self._probe_noise, self._design, self._starts, 1.0, scores
-        ), scores * self._probe_noise
+        weights = project(values / self._probe_noise, self._design, self._starts, 1.0, scores)
+        return weights, scores * self._probe_noise
 
     def _learn_noise(self, sample: Sample) -> None:
         """The variance of all that is in no object. A median would miss a leaf that comes now and then."""

@@ -16,6 +16,8 @@ from steadyrank.backends.cpu.kernels.lanes import LANES, load, spread, store, to
 _WIDTHS = (0.5, 0.5, 0.5, 0.5, 1.0, 3.0)
 # Coefficients that start at zero are held there firmly until the outliers show.
 _STIFFNESS = (300.0, 30.0, 3.0, 1.0, 1.0, 1.0)
+# The median is inferred from a lower quantile, since in a busy lane cars are there half of the time.
+_SHARE, _MEDIANS_PER_SHARE = 0.4, 1.286
 LEAST_WIDTH = 1e-6
 
 
@@ -43,7 +45,7 @@ def reweigh(
     for start in range(0, targets.shape[1], LANES):
         largest = _subtract_fit(targets, design, coefficients, start, misses)
         for step in range(0 if total(largest > close) else len(_WIDTHS) - 1, len(_WIDTHS)):
-            width = _WIDTHS[step] * _median_size(misses, largest) + LEAST_WIDTH
+            width = _WIDTHS[step] * _typical_size(misses, largest) + LEAST_WIDTH
             width *= width
             for t in range(count):
                 put(weights, t, width / (width + get(misses, t) * get(misses, t)))
@@ -65,7 +67,7 @@ def reweigh(
             for a in range(rank):
                 store(coefficients, a, start, load(coefficients, a, start) + get(form, place(rank, a)))
             largest = _subtract_fit(targets, design, coefficients, start, misses)
-        store(sizes, 0, start, _median_size(misses, largest))
+        store(sizes, 0, start, _typical_size(misses, largest))
         for t in range(count):
             store(residuals, t, start, get(misses, t))
 
@@ -96,10 +98,10 @@ def _weighted_product(weights: NDArray, design: NDArray, a: int, b: int) -> Any:
 
 
 @inlined
-def _median_size(values: NDArray, largest: Any) -> Any:
-    """To about 1%: five passes, each of which quarters the logarithm of the range that holds it."""
+def _typical_size(values: NDArray, largest: Any) -> Any:
+    """The median size if the values are Gaussian. Each pass quarters the logarithm of its range, to 1%."""
     low = spread(np.float32(LEAST_WIDTH / 10))
-    ratio, half = max(largest / low, 1), len(values) // 2 + 1
+    ratio, needed = max(largest / low, 1), int(_SHARE * len(values)) + 1
     for _ in range(5):
         ratio = math.sqrt(math.sqrt(ratio))
         first = low * ratio
@@ -112,8 +114,8 @@ def _median_size(values: NDArray, largest: Any) -> Any:
             under_second += size < second
             under_third += size < third
         low = where(
-            under_third < half,
+            under_third < needed,
             third,
-            where(under_second < half, second, where(under_first < half, first, low)),
+            where(under_second < needed, second, where(under_first < needed, first, low)),
         )
-    return low * math.sqrt(ratio)
+    return low * math.sqrt(ratio) * _MEDIANS_PER_SHARE
