@@ -20,7 +20,7 @@ def filled(model: ModelParts, flagged: Flagged | None, every_cell: bool) -> Any:
     """Observed values as they are, but for `flagged`; estimates in the gaps."""
     model.require_data("filling in the data")
     table, matrix = model.table, model.table.matrix
-    unfilled = _unfilled_columns(model)
+    unfilled = unfilled_columns(model)
     if not isinstance(matrix, Observations):
         values = _dense(model, matrix.dtype)
         values[:, unfilled] = np.nan
@@ -92,7 +92,7 @@ def _dense(model: ModelParts, dtype: np.dtype) -> NDArray:
     return values
 
 
-def _unfilled_columns(model: ModelParts) -> NDArray[np.bool_]:
+def unfilled_columns(model: ModelParts) -> NDArray[np.bool_]:
     """Columns that were never observed. Only in a log of ratings do the offsets speak for them."""
     empty = ~model.known_cols
     if model.kind == "ratings" and isinstance(model.table.matrix, Observations):

@@ -6,55 +6,93 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.backends.cpu.gaussians import CpuRowSolver
 from steadyrank.backends.cpu.threads import serial_blas
-from steadyrank.backends.gaussians import Mixture
+from steadyrank.backends.gaussians import Mixture, RowSystem
 from steadyrank.core.observations import Observations
+from steadyrank.factor.posterior.calibration import Prediction
 from steadyrank.factor.posterior.folding import resume, runs
 from steadyrank.factor.posterior.posterior import Posterior
-from steadyrank.factor.rows import RowModel, RowSide
+from steadyrank.factor.rows import RowSide
+
+_LEAST_FREEDOM = 8.0
+_RAREST = 1e-4  # noise beyond this chance would be an outlier
 
 
 def draws(
     posterior: Posterior, seen: Observations, count: int, rng: np.random.Generator
 ) -> Iterator[Posterior]:
-    """Each has drawn columns, and rows drawn given those and the observations `seen` that they were fitted
-    to.
+    """Each has drawn columns, noise levels and prior, and rows drawn given those and the observations `seen`.
 
-    So its `mean` is a draw of the signal, and `likelihood.draw` at its `row_scales` adds the noise.
+    So its `mean` is a draw of the signal, and `with_noise` makes that a draw of the cells.
     """
     system, height = posterior.system, posterior.shape[0]
     with serial_blas():
         for run in (fitted := list(runs(posterior, seen))):
             resume(posterior, run)
         roots = _roots(system.covariances)
+    # A column's doubt about its offset is its noise over its count, also where `seen` holds other rows.
+    counts = np.maximum(
+        np.bincount(seen.cols, minlength=len(roots)),
+        np.minimum(system.noise / np.maximum(posterior.col_variances[:, -1], 1e-300), 1e12),
+    )
+    freedom, fitted_rows = np.maximum(counts - posterior.rank, _LEAST_FREEDOM), max(height, counts.max())
     for _ in range(count):
-        columns = system.means + np.einsum("jab,jb->ja", roots, rng.standard_normal(system.means.shape))
-        given = system._replace(means=columns, covariances=np.zeros_like(columns))
-        scales = system.dof / rng.chisquare(system.dof, height)
-        scales = np.minimum(scales, posterior.scale_prior.largest)
-        parts = rng.choice(len(system.mixture.weights), height, p=system.mixture.weights)
-        rows = system.mixture.means[parts] + _deviations(system.mixture, parts, scales, rng)
+        columns = system.means + _times(roots, rng.standard_normal(system.means.shape))
+        noise = (system.noise * freedom / rng.chisquare(freedom)).astype(system.noise.dtype)
+        prior = _drawn_prior(system.mixture, fitted_rows, rng)
+        given = system._replace(means=columns, covariances=np.zeros_like(columns), noise=noise, mixture=prior)
+        scales = np.minimum(system.dof / rng.chisquare(system.dof, height), posterior.scale_prior.largest)
+        parts = rng.choice(len(prior.weights), height, p=prior.weights)
+        rows = prior.means[parts] + _deviations(prior, parts, scales, rng)
         with serial_blas():
             for run in fitted:
-                rows[run.rows], scales[run.rows] = _given_cells(
-                    run.side, RowModel(given, posterior.likelihood, np.inf, None), rng
-                )
+                rows[run.rows], scales[run.rows] = _given_cells(run.side, given, rng)
         yield replace(
             posterior,
             col_factors=columns[:, :-2],
             col_offsets=columns[:, -1],
+            likelihood=replace(posterior.likelihood, noise=noise),
             row_factors=rows[:, :-2],
             row_offsets=rows[:, -2] * (posterior.kind == "ratings"),
             row_scales=scales,
         )
 
 
-def _given_cells(side: RowSide, model: RowModel, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+def with_noise(
+    posterior: Posterior, drawn: Posterior, rows: NDArray, cells: Prediction, rng: np.random.Generator
+) -> NDArray:
+    """A draw of the cells that `posterior` predicts, in the data's units. The noise has its column's shape."""
+    cols, chances = cells.cols, rng.uniform(_RAREST, 1 - _RAREST, len(rows))
+    noise = drawn.row_scales[rows] * drawn.likelihood.noise[cols]
+    if calibration := posterior.calibration:
+        # These errors include the row's doubt, which the drawn signal has already.
+        errors = calibration.quantile(cells, chances) - calibration.corrected(cells.means, cols)
+        errors *= np.sqrt(noise / cells.variances)
+    else:
+        errors = posterior.interval_factor * np.sqrt(noise) * posterior.likelihood.quantile(chances)
+    return drawn.mean(rows, cols) + posterior.col_units[cols] * errors
+
+
+def _drawn_prior(prior: Mixture, rows: float, rng: np.random.Generator) -> Mixture:
+    """Dirichlet weights, and a normal-inverse-Wishart draw of each component, as so many rows leave them."""
+    counts, (parts, size) = prior.weights * rows + 1, prior.means.shape
+    freedom = counts + _LEAST_FREEDOM + size
+    # Bartlett's triangle of a Wishart matrix with mean I.
+    triangles = np.tril(rng.standard_normal((parts, size, size)), -1)
+    triangles[:, range(size), range(size)] = np.sqrt(rng.chisquare(freedom[:, None] - np.arange(size)))
+    roots = np.linalg.solve(triangles, _roots(prior.covariances).mT).mT
+    roots *= np.sqrt(freedom - size - 1)[:, None, None]
+    means = prior.means + _times(roots, rng.standard_normal((parts, size))) / np.sqrt(counts)[:, None]
+    return Mixture(rng.dirichlet(counts), means, roots @ roots.mT)
+
+
+def _given_cells(side: RowSide, system: RowSystem, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
     """Each row's component and scale, then its x: the solution for a perturbed prior mean and perturbed
     values.
     """
-    system, whole = model.system, side.weighted()
-    solved = model.solver.solve(whole, None, leave_out=False)
+    whole = side.weighted()
+    solved = CpuRowSolver(system).solve(whole, None, leave_out=False)
     parts = np.minimum(
         (solved.shares.cumsum(axis=1) < rng.random((len(side.lengths), 1))).sum(axis=1),
         solved.shares.shape[1] - 1,
@@ -71,11 +109,7 @@ def _given_cells(side: RowSide, model: RowModel, rng: np.random.Generator) -> tu
         own = side.weighted(np.flatnonzero(chosen))._replace(
             values=values[np.repeat(chosen, side.lengths)], shifts=shifts[chosen]
         )
-        rows[chosen] = (
-            RowModel(system._replace(mixture=one), model.likelihood, np.inf, None)
-            .solver.solve(own, None, leave_out=False)
-            .means
-        )
+        rows[chosen] = CpuRowSolver(system._replace(mixture=one)).solve(own, None, leave_out=False).means
     return rows, scales
 
 
@@ -87,10 +121,14 @@ def _deviations(mixture: Mixture, parts: NDArray, scales: NDArray, rng: np.rando
     return out
 
 
+def _times(roots: NDArray, vectors: NDArray) -> NDArray:
+    return roots * vectors if roots.ndim == 2 else np.einsum("jab,jb->ja", roots, vectors)
+
+
 def _roots(covariances: NDArray) -> NDArray:
     """R with R R' = each covariance, which may be singular, or given by its diagonal."""
     if covariances.ndim == 2:
-        return np.sqrt(covariances)[..., None] * np.eye(covariances.shape[1])
+        return np.sqrt(covariances)
     variances, axes = np.linalg.eigh(covariances.astype(float))
     return (
         axes

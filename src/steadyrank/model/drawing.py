@@ -1,0 +1,112 @@
+"""Completed tables for multiple imputation."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrank.backends.cpu.threads import serial_blas
+from steadyrank.core.arguments import require_count, require_seed
+from steadyrank.core.errors import InputError, option
+from steadyrank.core.matrices import as_observations, cell_numbers, joined
+from steadyrank.core.memory import require_memory
+from steadyrank.core.observations import Observations
+from steadyrank.factor.posterior import Posterior, drawing
+from steadyrank.factor.posterior.chaining import Chain, suits_chain
+from steadyrank.factor.posterior.folding import judge
+from steadyrank.model import filling
+from steadyrank.model.parts import ModelParts
+from steadyrank.model.review import FALSE_ALARM
+from steadyrank.model.steps import Steps
+
+_WORKING_BYTES = 120  # for each cell, beside the results
+
+
+def completed_tables(model: ModelParts, count: int, seed: int, every_cell: bool) -> Iterator[Any]:
+    """One at a time. The arguments are checked at once."""
+    require_count(count, "n")
+    require_seed(seed)
+    require_drawable(model)
+    table, unfilled = model.table, filling.unfilled_columns(model)
+    matrix, whole = table.matrix, every_cell or not table.layout.long
+    cells = model.shape[0] * model.shape[1] if whole else len(table.values)
+    require_memory(
+        cells * (_WORKING_BYTES + 8 * count), f"{count:,} draws of {cells:,} cells", "ask for fewer"
+    )
+    rows, cols, places = _gaps(model, whole, unfilled)
+
+    def completed(drawn: NDArray) -> Any:
+        if isinstance(matrix, Observations) and whole:
+            seen = joined(as_observations(matrix), Observations(rows, cols, drawn, matrix.shape))
+            return filling.filled(replace(model, table=replace(table, matrix=seen)), None, every_cell=True)
+        values = table.values.copy()
+        values.flat[places] = drawn
+        return table.restore(values)
+
+    return map(completed, _drawn_cells(model, rows, cols, count, np.random.default_rng(seed)))
+
+
+def require_drawable(model: ModelParts) -> None:
+    model.require_data("draws")
+    if model.kind == "choices":
+        raise InputError("draws fill in values, and a model of choices has none")
+    if model.search is not None:
+        raise InputError(f"draws need a posterior, which a convex fit lacks; use {option('method', 'auto')}")
+
+
+def _gaps(model: ModelParts, whole: bool, unfilled: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """Rows and columns, and places among the table's values or, if `whole`, among all cells."""
+    matrix = model.table.matrix
+    if not isinstance(matrix, Observations):
+        empty = np.isnan(matrix)
+    elif whole:
+        empty = np.ones(model.shape, bool)
+        empty.flat[cell_numbers(as_observations(matrix))] = False
+    else:
+        places = np.flatnonzero(np.isnan(matrix.values) & ~unfilled[matrix.cols])
+        return matrix.rows[places], matrix.cols[places], places
+    places = np.flatnonzero(empty & ~unfilled)
+    return *np.divmod(places, model.shape[1]), places
+
+
+def _drawn_cells(
+    model: ModelParts, rows: NDArray, cols: NDArray, count: int, rng: np.random.Generator
+) -> Iterator[NDArray]:
+    """In the data's units, within its bounds and on its steps."""
+    posterior, scale, table = model.posterior, model.scale, model.table
+    if not len(rows):
+        yield from [np.empty(0)] * count
+        return
+    seen = as_observations(scale.modelled(replace(table, matrix=joined(as_observations(table.matrix), model.earlier))))
+    seen = seen.take(model.known_cols[seen.cols])
+    steps = Steps(as_observations(table.matrix), shared=posterior.kind == "ratings")
+    chained = posterior.kind == "table" and suits_chain(model.shape, len(seen))
+    for drawn in (_by_chain if chained else _by_model)(posterior, seen, rows, cols, count, rng):
+        yield scale.bounded(steps.rounded(scale.restored(drawn, cols, rows), cols, rng), cols, rows)
+
+
+def _by_model(
+    posterior: Posterior, seen: Observations, rows: NDArray, cols: NDArray, count: int, rng: np.random.Generator
+) -> Iterator[NDArray]:
+    cells = posterior.prediction(rows, cols)
+    for drawn in drawing.draws(posterior, seen, count, rng):
+        yield drawing.with_noise(posterior, drawn, rows, cells, rng)
+
+
+def _by_chain(
+    posterior: Posterior, seen: Observations, rows: NDArray, cols: NDArray, count: int, rng: np.random.Generator
+) -> Iterator[NDArray]:
+    """Outliers count as gaps here, so that they bend no regression and are lent to no other row."""
+    centres, units = posterior.col_centres, posterior.col_units
+    values, scores = np.full(posterior.shape, np.nan), judge(posterior, seen).scores
+    clean = seen.take(np.abs(scores) <= posterior.likelihood.threshold(FALSE_ALARM))
+    values[clean.rows, clean.cols] = clean.values
+    gaps, values = np.nonzero(np.isnan(values)), (values - centres) / units
+    chain = Chain(values)
+    for drawn in _by_model(posterior, seen, *gaps, count, rng):
+        values[gaps] = (drawn - centres[gaps[1]]) / units[gaps[1]]
+        with serial_blas():
+            redrawn = chain.redrawn(values, rng)
+        yield centres[cols] + units[cols] * redrawn[rows, cols]
