@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.lockstep import Group
-from steadyrank.model import filling, fraud, prediction, ranking, scores
+from steadyrank.model import drawing, filling, fraud, prediction, ranking, scores
 from steadyrank.model.folding import folded_in, solve_new_rows
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import FALSE_ALARM
@@ -50,6 +50,10 @@ class Model(ModelParts):
     def clean(self, false_alarm: float = FALSE_ALARM, *, every_cell: bool = False) -> Any:
         """Like `impute`, with the cells of `outliers(false_alarm)` replaced too."""
         return filling.filled(self, self.review(false_alarm).flagged, every_cell)
+
+    def draws(self, n: int, seed: int = 0, *, every_cell: bool = False) -> list[Any]:
+        """For multiple imputation: `n` tables like `impute`'s, each with a random draw in every gap."""
+        return list(drawing.completed_tables(self, n, seed, every_cell))
 
     def low_rank(self, *, every_cell: bool = False) -> Any:
         """Like `impute`, with the estimate in every place."""

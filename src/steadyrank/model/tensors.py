@@ -37,7 +37,7 @@ def _with_tensors(method: Callable[..., Any], host: Callable[..., Any] = downloa
             return upload(np.asarray(value), model.device) if plain else value
 
         result = method(model, *map(taken, args), **{name: taken(value) for name, value in options.items()})
-        return tuple(map(given, result)) if isinstance(result, tuple) else given(result)
+        return type(result)(map(given, result)) if isinstance(result, tuple | list) else given(result)
 
     return call
 
@@ -54,6 +54,7 @@ class TensorModel(Model):
     recommend = _with_tensors(Model.recommend)
     impute = _with_tensors(Model.impute)
     clean = _with_tensors(Model.clean)
+    draws = _with_tensors(Model.draws)
     low_rank = _with_tensors(Model.low_rank)
     row_scores = _with_tensors(Model.row_scores)
     column_scores = _with_tensors(Model.column_scores)
