@@ -41,6 +41,10 @@ def fit(
     as_json: Json = False,
     table_format: TableFormat = Format.CSV,
     replace_outliers: ReplaceOutliers = False,
+    draws: Annotated[
+        int,
+        Option(metavar="N", min=0, help="For multiple imputation, also write N randomly completed tables."),
+    ] = 0,
     report: Annotated[bool, Option(help="Write report.html.")] = True,
     lists: Annotated[
         bool, Option("--lists", help="For ratings, fit the model of choices now, not in each recommend.")
@@ -93,6 +97,8 @@ def fit(
         raise InputError(
             "--replace-outliers does not work on a cluster; the table of outliers has their estimates"
         )
+    if draws and (out is None or on_cluster or method == "convex" or kind == "choices"):
+        raise InputError("--draws needs --out, and does not go with a cluster, --method convex or choices")
     with progress_bar() as progress, ExitStack() as stack:
         progress(Step(f"reading {file.name}", 0))
         if on_cluster or (file.is_dir() and read.keywords["long"]) or is_large_log(read, file):
@@ -106,6 +112,7 @@ def fit(
         if out is not None:
             results.require_room(source, table_format)
             model_path, report_path, *_ = output_paths(out, [MODEL_FILE, REPORT_FILE, *tables.values()], file)
+            draw_paths = output_paths(out, results.draw_names(draws, table_format), file)
         data, arguments = labelled or source.data, source.arguments
         if isinstance(data, sr.Observations):  # so that ids come back as the file counts them
             data, arguments = source.frame(), arguments | {"long": True}
@@ -129,6 +136,7 @@ def fit(
             model.save(model_path)
             paths = {table: out / name for table, name in tables.items()}
             files = [*results.write(model, paths, source.has_header, replace_outliers), model_path]
+            files += results.write_draws(model, draw_paths, source.has_header, seed)
             if report and not on_cluster:
                 progress(Step("drawing the report", 0.5))
                 _write_report(model, report_path)

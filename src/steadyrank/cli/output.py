@@ -17,7 +17,7 @@ from steadyrank.core.progress import Reporter, Step
 
 _RESULT = re.compile(
     r"(new_)?(completed|outliers|(row|column)_(scores|labels)|coordinates|components|predictions|recommendations"
-    r"|groups|factors|low_rank|sparse)\.(csv|parquet|xlsx|np[yz])|report\.html|model\.steadyrank"
+    r"|draw_\d+|groups|factors|low_rank|sparse)\.(csv|parquet|xlsx|np[yz])|report\.html|model\.steadyrank"
 )
 
 

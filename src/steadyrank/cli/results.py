@@ -12,6 +12,7 @@ from steadyrank.cli.options import Format
 from steadyrank.core.observations import Observations
 from steadyrank.files import Source, write_array, write_table
 from steadyrank.files.writers import require_writable
+from steadyrank.model.drawing import completed_tables
 from steadyrank.model.fraud import own_audit
 from steadyrank.model.model import Model
 from steadyrank.tables import Labels
@@ -50,14 +51,27 @@ def write(model: Model, paths: Mapping[str, Path], header: bool, replace_outlier
     completes = not model.table.layout.long or replace_outliers or np.isnan(model.table.values).any()
     completed = completed if completes and not model.row_facts else None
     if completed:
-        filled = model.clean() if replace_outliers else model.impute()
-        if isinstance(filled, np.ndarray):
-            write_array(filled, completed)
-        else:
-            write_table(filled, completed, header=header)
+        _write_filled(model.clean() if replace_outliers else model.impute(), completed, header)
     for table, path in paths.items():
         write_table(makers[table](), path)
     return [completed, *paths.values()] if completed else list(paths.values())
+
+
+def draw_names(count: int, table_format: Format) -> list[str]:
+    return [f"draw_{number:0{len(str(count))}}.{table_format}" for number in range(1, count + 1)]
+
+
+def write_draws(model: Model, paths: list[Path], header: bool, seed: int) -> list[Path]:
+    for path, drawn in zip(paths, completed_tables(model, len(paths), seed) if paths else (), strict=True):
+        _write_filled(drawn, path, header)
+    return paths
+
+
+def _write_filled(filled: Any, path: Path, header: bool) -> None:
+    if isinstance(filled, np.ndarray):
+        write_array(filled, path)
+    else:
+        write_table(filled, path, header=header)
 
 
 def how_read(source: Source) -> str:

@@ -24,18 +24,26 @@ from steadyrank.model.steps import Steps
 _WORKING_BYTES = 120  # for each cell, beside the results
 
 
-def completed_tables(model: ModelParts, count: int, seed: int, every_cell: bool) -> Iterator[Any]:
-    """One at a time. The arguments are checked at once."""
+def completed_tables(
+    model: ModelParts, count: int, seed: int, every_cell: bool = False, kept: int = 1
+) -> Iterator[Any]:
+    """One at a time, for a caller that holds `kept` of them. The arguments are checked at once."""
     require_count(count, "n")
     require_seed(seed)
-    require_drawable(model)
+    _require_posterior(model)
     table, unfilled = model.table, filling.unfilled_columns(model)
     matrix, whole = table.matrix, every_cell or not table.layout.long
     cells = model.shape[0] * model.shape[1] if whole else len(table.values)
     require_memory(
-        cells * (_WORKING_BYTES + 8 * count), f"{count:,} draws of {cells:,} cells", "ask for fewer"
+        cells * (_WORKING_BYTES + 8 * kept),
+        f"drawing tables of {cells:,} cells",
+        "draw fewer, or for fold_in of some rows",
     )
     rows, cols, places = _gaps(model, whole, unfilled)
+    if not whole and not len(places) and cells < model.shape[0] * model.shape[1]:
+        raise InputError(
+            "no line has a gap to draw; in Python, every_cell=True draws the cells that have no line"
+        )
 
     def completed(drawn: NDArray) -> Any:
         if isinstance(matrix, Observations) and whole:
@@ -48,7 +56,7 @@ def completed_tables(model: ModelParts, count: int, seed: int, every_cell: bool)
     return map(completed, _drawn_cells(model, rows, cols, count, np.random.default_rng(seed)))
 
 
-def require_drawable(model: ModelParts) -> None:
+def _require_posterior(model: ModelParts) -> None:
     model.require_data("draws")
     if model.kind == "choices":
         raise InputError("draws fill in values, and a model of choices has none")
@@ -79,7 +87,9 @@ def _drawn_cells(
     if not len(rows):
         yield from [np.empty(0)] * count
         return
-    seen = as_observations(scale.modelled(replace(table, matrix=joined(as_observations(table.matrix), model.earlier))))
+    seen = as_observations(
+        scale.modelled(replace(table, matrix=joined(as_observations(table.matrix), model.earlier)))
+    )
     seen = seen.take(model.known_cols[seen.cols])
     steps = Steps(as_observations(table.matrix), shared=posterior.kind == "ratings")
     chained = posterior.kind == "table" and suits_chain(model.shape, len(seen))
@@ -88,7 +98,12 @@ def _drawn_cells(
 
 
 def _by_model(
-    posterior: Posterior, seen: Observations, rows: NDArray, cols: NDArray, count: int, rng: np.random.Generator
+    posterior: Posterior,
+    seen: Observations,
+    rows: NDArray,
+    cols: NDArray,
+    count: int,
+    rng: np.random.Generator,
 ) -> Iterator[NDArray]:
     cells = posterior.prediction(rows, cols)
     for drawn in drawing.draws(posterior, seen, count, rng):
@@ -96,7 +111,12 @@ def _by_model(
 
 
 def _by_chain(
-    posterior: Posterior, seen: Observations, rows: NDArray, cols: NDArray, count: int, rng: np.random.Generator
+    posterior: Posterior,
+    seen: Observations,
+    rows: NDArray,
+    cols: NDArray,
+    count: int,
+    rng: np.random.Generator,
 ) -> Iterator[NDArray]:
     """Outliers count as gaps here, so that they bend no regression and are lent to no other row."""
     centres, units = posterior.col_centres, posterior.col_units
@@ -105,7 +125,7 @@ def _by_chain(
     values[clean.rows, clean.cols] = clean.values
     gaps, values = np.nonzero(np.isnan(values)), (values - centres) / units
     chain = Chain(values)
-    for drawn in _by_model(posterior, seen, *gaps, count, rng):
+    for drawn in _by_model(posterior, seen, gaps[0], gaps[1], count, rng):
         values[gaps] = (drawn - centres[gaps[1]]) / units[gaps[1]]
         with serial_blas():
             redrawn = chain.redrawn(values, rng)

@@ -53,7 +53,7 @@ class Model(ModelParts):
 
     def draws(self, n: int, seed: int = 0, *, every_cell: bool = False) -> list[Any]:
         """For multiple imputation: `n` tables like `impute`'s, each with a random draw in every gap."""
-        return list(drawing.completed_tables(self, n, seed, every_cell))
+        return list(drawing.completed_tables(self, n, seed, every_cell, kept=n))
 
     def low_rank(self, *, every_cell: bool = False) -> Any:
         """Like `impute`, with the estimate in every place."""

@@ -77,7 +77,13 @@ def _slopes(design: NDArray, known: NDArray, weights: NDArray) -> NDArray:
 
 
 def _from_donors(
-    column: _Column, values: NDArray, fitted: NDArray, wanted: NDArray, weights: NDArray, terms: int, rng: np.random.Generator
+    column: _Column,
+    values: NDArray,
+    fitted: NDArray,
+    wanted: NDArray,
+    weights: NDArray,
+    terms: int,
+    rng: np.random.Generator,
 ) -> NDArray:
     """Each gap takes the residual of a known row with a like fit, or that row's very value if it is a state.
 

@@ -34,7 +34,7 @@ def draws(
     # A column's doubt about its offset is its noise over its count, also where `seen` holds other rows.
     counts = np.maximum(
         np.bincount(seen.cols, minlength=len(roots)),
-        np.minimum(system.noise / np.maximum(posterior.col_variances[:, -1], 1e-300), 1e12),
+        system.noise / np.maximum(posterior.col_variances[:, -1], 1e-12 * system.noise),
     )
     freedom, fitted_rows = np.maximum(counts - posterior.rank, _LEAST_FREEDOM), max(height, counts.max())
     for _ in range(count):
@@ -62,7 +62,7 @@ def draws(
 def with_noise(
     posterior: Posterior, drawn: Posterior, rows: NDArray, cells: Prediction, rng: np.random.Generator
 ) -> NDArray:
-    """A draw of the cells that `posterior` predicts, in the data's units. The noise has its column's shape."""
+    """A draw of the cells that `posterior` predicts, in the data's units. Noise has its column's shape."""
     cols, chances = cells.cols, rng.uniform(_RAREST, 1 - _RAREST, len(rows))
     noise = drawn.row_scales[rows] * drawn.likelihood.noise[cols]
     if calibration := posterior.calibration:
