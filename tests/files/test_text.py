@@ -149,8 +149,8 @@ def test_an_ordinary_value_with_a_codes_spelling_is_left_alone(read_text):
 @pytest.mark.parametrize("line", [3, 4, 5000])
 def test_a_word_among_numbers_is_refused_with_its_place(read_text, line):
     lines = ["Title", "day,co,t", *(f"d{k},{k}.5,{k % 7}" for k in range(5000))]
-    lines[line - 1] = "d,<LOD,1"
-    with pytest.raises(ValueError, match=f"table.csv: line {line}, column 'co': '<LOD' is not a number"):
+    lines[line - 1] = "d,oops,1"
+    with pytest.raises(ValueError, match=f"table.csv: line {line}, column 'co': 'oops' is not a number"):
         read_text("\n".join(lines))
 
 
@@ -175,7 +175,7 @@ def test_a_word_in_the_first_line_of_a_bare_matrix_does_not_make_it_a_header(rea
         ('a,b,c\nx,2,3\ny,2,3\n"z, 1,5,6\nw,8,9\n', "line 4 .* quotation mark"),
         ("a,b\n1,5,2,25\n3,5,4,75\n", "line 1 has 2 cells where the table has 4"),
         ("a,b\n1.5,2\ninf,3\n", "line 3, column 'a': inf is infinity"),
-        ("a,b\n<LOD,<LOQ\n1.5,2\n2.5,3\n3.5,3\n", "line 2, column 'a': '<LOD'.*column 'b': '<LOQ'"),
+        ("a,b\n<low,<less\n1.5,2\n2.5,3\n3.5,3\n", "line 2, column 'a': '<low'.*column 'b': '<less'"),
         ("a,b\n(1.5),2\n(2.5),3\n3.5,3\n(4),1\n", r"line 2, column 'a': '\(1.5\)'"),
         ("a\tb\n1.008\t2\n987\t3\n", "line 2, column 'a': '1.008' reads two ways"),
         ("a;b\n1.008;2\n12.987;3\n", "line 2, column 'a': '1.008' reads two ways"),

@@ -81,8 +81,8 @@ def test_the_choice_of_columns_can_be_told():
 
 @KINDS
 def test_a_number_column_with_a_few_words_is_an_error(convert):
-    frame = convert(measurements(lead=["1.5"] * 17 + ["<LOD"] + ["2"] * 12))
-    with pytest.raises(ValueError, match="column 'lead' holds numbers, but '<LOD' in row 17"):
+    frame = convert(measurements(lead=["1.5"] * 17 + ["oops"] + ["2"] * 12))
+    with pytest.raises(ValueError, match="column 'lead' holds numbers, but 'oops' in row 17"):
         read_table(frame)
     assert read_table(frame, labels=["lead"]).layout.left_out == {"lead": "listed in labels"}
 

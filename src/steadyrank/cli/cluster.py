@@ -40,6 +40,8 @@ def opened(
 
     if scheduler and workers:
         raise InputError("give --scheduler or --workers, not both")
+    if (scheduler or workers) and read.keywords["nondetect"]:
+        raise InputError("--nondetect works in one process, without --scheduler or --workers")
     triples = open_triples(file, **read.keywords)
     if triples is None and (scheduler or workers):
         file.stat()  # a missing file has its own error

@@ -71,6 +71,7 @@ def decompose(
       steadyrank decompose samples.npy --model outlier-pursuit --axis rows --json
     """
     import steadyrank as sr
+    from steadyrank.tables.censored import refuse_censored
 
     on_cluster = bool(scheduler or workers)
     if full_check and on_cluster:
@@ -91,6 +92,7 @@ def decompose(
     with progress_bar() as progress, ExitStack() as stack:
         progress(Step(f"reading {file.name}", 0))
         source, table = stack.enter_context(opened(read, file, scheduler, workers))
+        refuse_censored(table.censored)
         suffix = "npy" if table.frame is None and not source.long else "csv"
         names = [*FACTOR_FILES, f"sparse.{suffix}", *([] if source.long else [f"low_rank.{suffix}"])]
         paths = output_paths(out, names, file) if out else []

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
+from steadyrank.cli.by_column import by_column
 from steadyrank.cli.cluster import Scheduler, Workers, is_large_log, opened
 from steadyrank.cli.options import (
     Checkpoint,
@@ -66,6 +67,10 @@ def fit(
     ] = None,
     low: Annotated[float | None, Option(metavar="X", help="No estimate goes below this.")] = None,
     high: Annotated[float | None, Option(metavar="X", help="No estimate goes above this.")] = None,
+    detection_limit: Annotated[
+        list[str] | None,
+        Option(metavar="[COLUMN=]X", help="The limit of the non-detects, instead of learning it."),
+    ] = None,
     index: Annotated[str | None, Option(metavar="COLUMN", help="The column that names the rows.")] = None,
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0,
     checkpoint: Checkpoint = None,
@@ -84,7 +89,7 @@ def fit(
       steadyrank fit sensors.csv --missing -200 --out result
       steadyrank fit ratings.csv --long --lists --out result
       steadyrank fit clicks.csv --long --kind choices --out result
-      steadyrank fit proteins.xlsx --log --label batch --format xlsx --out result
+      steadyrank fit proteins.xlsx --log --nondetect 0 --transpose --format xlsx --out result
     """
     import steadyrank as sr
     from steadyrank.cli import results
@@ -125,6 +130,10 @@ def fit(
             "device": device,
         }
         choices["log"] = _logged_columns(labelled or source.table(), linear) if log and linear else log
+        if detection_limit:
+            choices["detection_limit"] = by_column(
+                detection_limit, "--detection-limit", labelled or source.table()
+            )
         model = sr.fit(
             data, **arguments, **choices, bounds=bounds, index=index, checkpoint=checkpoint, progress=progress
         )

@@ -24,6 +24,11 @@ Missing = Annotated[
     list[str] | None,
     Option("--missing", metavar="CODE", help="A number or word that marks a gap. May be repeated."),
 ]
+Nondetect = Annotated[
+    list[str] | None,
+    Option(metavar="CODE", help="A number or word for 'under the limit'; NA for all gaps. May be repeated."),
+]
+Transpose = Annotated[bool, Option("--transpose", help="The file's samples are columns.")]
 Part = Annotated[
     str | None,
     Option("--part", metavar="NAME", help="The sheet or variable to read, if the file holds several."),
@@ -101,6 +106,8 @@ def _reader(
     long: Long = False,
     wide: Wide = False,
     missing: Missing = None,
+    nondetect: Nondetect = None,
+    transpose: Transpose = False,
     label: Label = None,
     column: Column = None,
     part: Part = None,
@@ -117,6 +124,8 @@ def _reader(
         read,
         long=long if long or wide else None,
         missing=missing,
+        nondetect=nondetect,
+        transpose=transpose,
         labels=label,
         columns=column,
         part=part,

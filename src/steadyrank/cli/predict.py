@@ -82,8 +82,14 @@ def _predictions(model: "Model", source: "Source", level: float) -> tuple["pl.Da
     instead = "a score of 0" if model.kind == "choices" else "the offsets alone"
     summary |= {f"unknown_{axis}s": serving.warn_of_unknown(table, axis, instead) for axis in ("row", "col")}
     if pairs.width > 2 and model.kind != "choices":
-        codes = source.arguments["missing"]
-        truth = pairs[:, 2].cast(pl.Float64).fill_nan(None).replace(dict.fromkeys(codes)).alias("value")
+        codes = [*source.arguments["missing"], *source.nondetect_numbers]  # censored values test nothing
+        truth = (
+            pairs[:, 2]
+            .cast(pl.Float64, strict=False)
+            .fill_nan(None)
+            .replace(dict.fromkeys(codes))
+            .alias("value")
+        )
         table = table.with_columns(truth)
         summary |= table.select(
             rmse=(pl.col("value") - pl.col("prediction")).pow(2).mean().sqrt(),

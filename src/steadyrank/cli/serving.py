@@ -41,11 +41,20 @@ def read_for(model: Model, path: Path, read: Reader) -> Source:
     if not long and names == [str(place) for place in table.layout.positions or range(len(names))]:
         names = []  # they were made up, for a file without a header
     missing = [*model.missing, *(read.keywords["missing"] or [])]
-    return read(path, long=long, missing=missing, expected=names)
+    nondetect = [*model.nondetect, *(read.keywords["nondetect"] or [])]
+    return read(path, long=long, missing=missing, nondetect=nondetect, expected=names)
+
+
+def with_codes_of(model: Model, source: Source) -> Model:
+    """The model, set to read the file's codes for gaps and for values under a limit."""
+    model = replace(model, missing=source.arguments["missing"])
+    if codes := source.arguments.get("nondetect"):
+        return replace(model, detection=replace(model.detection_rule(), codes=codes))
+    return model
 
 
 def folded_in(model: Model, source: Source) -> Model:
-    model = replace(model, missing=source.arguments["missing"])
+    model = with_codes_of(model, source)
     if not source.long:
         return model.fold_in(source.data, long=False)
     model, lines, names = matched_lines(model, source)

@@ -59,6 +59,7 @@ def solve(
 
     import steadyrank as sr
     from steadyrank.core.matrices import as_observations
+    from steadyrank.tables.censored import stated_sides
 
     if (penalty is None) == (radius is None):
         raise InputError("give either --penalty or --radius, or let `steadyrank fit` choose")
@@ -79,12 +80,16 @@ def solve(
         progress(Step(f"reading {file.name}", 0))
         source, table = stack.enter_context(opened(read, file, scheduler, workers))
         paths = output_paths(out, FACTOR_FILES, file) if out else []
-        data, test = table.matrix, None
+        data, test, censored = table.matrix, None, stated_sides(table)
         if holdout is not None:
             seen = as_observations(data)
             if not 0 < (n_test := round(holdout * len(seen))) < len(seen):
                 raise InputError(f"--holdout {holdout} of {len(seen)} observations leaves one side empty")
             held = np.random.default_rng(seed).permutation(len(seen)) < n_test
+            if censored is not None:  # a censored value tests nothing
+                censored = censored[~np.isnan(table.values)]
+                held &= censored == 0
+                censored = censored[~held]
             data, test = seen.take(~held), seen.take(held)
         solution = sr.solve(
             data,
@@ -92,6 +97,7 @@ def solve(
             penalty,
             radius=radius,
             bounds=(low, high),
+            censored=censored,
             max_rank=max_rank,
             solver=solver,
             tol=tol,

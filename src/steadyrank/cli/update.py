@@ -63,7 +63,7 @@ def _updated(old: "Model", source: "Source") -> "Model":
     from steadyrank.cli import serving
     from steadyrank.core.observations import Observations
 
-    model = replace(old, missing=source.arguments["missing"])
+    model = serving.with_codes_of(old, source)
     if not source.long:
         model = model.update(source.data)
     elif old.table.layout.long:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from steadyrank.convex.dispatch.entry import exact_call
 from steadyrank.convex.pipeline.autosave import CheckpointPath, as_autosave
+from steadyrank.convex.pipeline.censoring import in_block_order
 from steadyrank.convex.pipeline.formulation import Bounds, Formulation
 from steadyrank.convex.pipeline.largest_penalty import largest_penalty
 from steadyrank.convex.pipeline.scaled_data import scale_data
@@ -24,6 +25,7 @@ from steadyrank.core.observations import Observations
 from steadyrank.core.progress import Progress, Step, reporter
 from steadyrank.core.team import current_team
 from steadyrank.losses.cellwise import CellLoss
+from steadyrank.losses.censored import CensoredCost
 
 Solver = Literal["auto", "factored", "proximal_gradient"]
 NormWeights = tuple[ArrayLike, ArrayLike] | None
@@ -40,6 +42,7 @@ def solve(
     radius: float | None = None,
     bounds: Bounds = None,
     weights: ArrayLike | None = None,
+    censored: ArrayLike | None = None,
     norm_weights: NormWeights = None,
     max_rank: int | None = None,
     solver: Solver = "auto",
@@ -61,6 +64,8 @@ def solve(
         radius: In place of `penalty`: minimise the loss alone, subject to ||B||_* <= radius.
         bounds: `(low, high)` for every cell of B, observed or not. Either side may be None.
         weights: One for each observation, or an array of the data's shape. The mean is then weighted.
+        censored: Shaped as `weights`: -1 where the truth is at most the value, 1 at least, else 0. The loss
+            is flat on that side. A frame's cells such as `<0.05` set it.
         norm_weights: `(a, b)`, positive, for the norm ||diag(a) B diag(b)||_*. Not with `bounds`.
         max_rank: A cap on the rank. If it binds, the gap stays above `tol` and a warning says so.
         solver: "auto" picks the dense or the factored solver; "proximal_gradient" is the paper's Algorithm 1.
@@ -74,7 +79,7 @@ def solve(
     if (penalty is None) == (radius is None):
         raise InputError("give either penalty or radius")
     formulation = replace(
-        _formulate(data, loss, bounds, weights, norm_weights, max_rank, solver, radius),
+        _formulate(data, loss, bounds, weights, censored, norm_weights, max_rank, solver, radius),
         penalty=None if penalty is None else require_positive(penalty, "penalty"),
     )
     return formulation.solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
@@ -88,6 +93,7 @@ def solve_path(
     *,
     bounds: Bounds = None,
     weights: ArrayLike | None = None,
+    censored: ArrayLike | None = None,
     norm_weights: NormWeights = None,
     max_rank: int | None = None,
     solver: Solver = "auto",
@@ -104,7 +110,7 @@ def solve_path(
     The default is 10 penalties, evenly spaced in the logarithm, from the smallest that gives B = 0 down to
     a thirtieth of it. Each solution has its `penalty`.
     """
-    formulation = _formulate(data, loss, bounds, weights, norm_weights, max_rank, solver, None)
+    formulation = _formulate(data, loss, bounds, weights, censored, norm_weights, max_rank, solver, None)
     if penalties is None:
         penalties = largest_penalty(formulation) * np.geomspace(1, 1 / _PATH_RANGE, _PATH_LENGTH)
     penalties = [require_positive(penalty, "each of penalties") for penalty in penalties]
@@ -129,6 +135,7 @@ def _formulate(
     loss: CellLoss,
     bounds: Bounds,
     weights: ArrayLike | None,
+    censored: ArrayLike | None,
     norm_weights: NormWeights,
     max_rank: int | None,
     solver: Solver,
@@ -141,6 +148,10 @@ def _formulate(
     if solver not in _SOLVERS:
         raise InputError(f"solver must be one of {', '.join(map(repr, _SOLVERS))}, not {solver!r}")
     prices = count = scales = None
+    parts = loss.parts()
+    if censored is not None:
+        matrix, sides, weights = in_block_order(matrix, censored, weights)
+        parts = replace(parts, outliers=CensoredCost(**vars(parts.outliers), sides=sides))
     if weights is not None:
         matrix, weights = weighted_observations(matrix, weights)
         prices, count = weights, current_team().total(float(weights.sum()))
@@ -152,11 +163,11 @@ def _formulate(
         matrix = Observations(seen.rows, seen.cols, seen.values * stretch, seen.shape)
         prices = (1.0 if prices is None else prices) / stretch
         weights = prices / stretch
-    may_be_dense = solver == "auto" and radius is None and max_rank is None
+    may_be_dense = solver == "auto" and radius is None and max_rank is None and censored is None
     scaled = scale_data(matrix, may_be_dense=may_be_dense, weights=weights, prices=prices)
     return Formulation(
         scaled,
-        loss.parts(),
+        parts,
         radius=None if radius is None else require_positive(radius, "radius"),
         count=count or scaled.block.count,
         max_rank=None if max_rank is None else require_count(max_rank, "max_rank"),

@@ -3,13 +3,14 @@
 import warnings
 from typing import Any, ClassVar, Literal, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from steadyrank.core.errors import EmptyColumnWarning, InputError
 from steadyrank.core.matrices import Absent
-from steadyrank.core.observations import Observations
 from steadyrank.estimators.base import RowTransformer
 from steadyrank.estimators.parameters import (
     BOOLEAN,
@@ -19,7 +20,9 @@ from steadyrank.estimators.parameters import (
     NUMBER,
     PANDAS_NA,
     PROBABILITY,
+    WORD,
     Allowed,
+    check_parameters,
     one_of,
 )
 from steadyrank.factor.scaling import Kind
@@ -27,6 +30,10 @@ from steadyrank.model.fit import fit
 from steadyrank.model.model import Model
 from steadyrank.model.review import FALSE_ALARM
 from steadyrank.model.scale import Bounds
+from steadyrank.tables import Labels, Table, read_table
+from steadyrank.tables.censored import read_censored_text
+from steadyrank.tables.frame import Frame
+from steadyrank.tables.table import as_list
 
 
 def completed(model: Model, false_alarm: float | None) -> NDArray:
@@ -51,8 +58,9 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         A code, such as -200, that marks a gap. NaN, pandas.NA and masked cells always do.
     keep_empty_features : bool, default=False
         Fill the columns that `fit` never observed with 0, instead of dropping them with a warning.
-    method, kind, rank, log, bounds
+    method, kind, rank, log, bounds, nondetect, detection_limit
         As in `steadyrank.fit`. `log` takes True or a list of columns, by name or position.
+        `detection_limit` is a number, or one for each column. A frame may hold cells such as `<0.05`.
     absent : {"zero", "missing"}, default="zero"
         What the cells that a sparse matrix does not store are. The output is dense either way.
     random_state : int, RandomState or None, default=0
@@ -75,6 +83,8 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         "rank": COUNT | NONE,
         "log": BOOLEAN | LIST,
         "bounds": LIST | NONE,
+        "nondetect": NUMBER | WORD | LIST | NONE,
+        "detection_limit": NUMBER | LIST | NONE,
     }
 
     def __init__(
@@ -89,6 +99,8 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         rank: int | None = None,
         log: Any = False,
         bounds: Bounds | None = None,
+        nondetect: Any = None,
+        detection_limit: Any = None,
         absent: Absent = "zero",
         random_state: Any = 0,
     ) -> None:
@@ -101,18 +113,22 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         self.rank = rank
         self.log = log
         self.bounds = bounds
+        self.nondetect = nondetect
+        self.detection_limit = detection_limit
         self.absent = absent
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the model. `y` is ignored."""
-        matrix, code = self._read(X, fitting=True), self.missing_values
+        matrix = self._read_any(X, fitting=True)
         self.model_ = fit(
             matrix,
             method=self.method,
             kind=self.kind,
-            missing=[] if PANDAS_NA.holds(code) or np.isnan(code) else [code],
-            log=self._logged(),
+            missing=self._gap_codes,
+            nondetect=self.nondetect,
+            detection_limit=self._by_position(self.detection_limit, "detection_limit"),
+            log=self._by_position(self.log, "log"),
             bounds=self.bounds,
             rank=self.rank,
             seed=self._seed(),
@@ -134,8 +150,13 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
 
     def transform(self, X: Any) -> NDArray:
         """`X` completed. A row's result does not depend on the other rows."""
-        X = self._read(X, fitting=False)
-        if self.replace_outliers or isinstance(X, Observations) or self.model_.missing:
+        X = self._read_any(X, fitting=False)
+        if (
+            self.replace_outliers
+            or not isinstance(X, np.ndarray)
+            or self.model_.missing
+            or self.model_.nondetect
+        ):
             return self._output(self._completed(self.model_.fold_in(X)))
         values, gapped = X.copy(), np.isnan(X).any(axis=1)
         if gapped.any():
@@ -156,10 +177,34 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
     def _output(self, values: NDArray) -> NDArray:
         return values if self._kept.all() else values[:, self._kept]
 
-    def _logged(self) -> Any:
-        if np.ndim(self.log) == 0:
-            return self.log
+    def _read_any(self, X: Any, *, fitting: bool) -> Any:
+        """A frame with censored text becomes a table by position."""
+        if not (nw.dependencies.is_into_dataframe(X) and self._holds_text(frame := Frame.of(X))):
+            return self._read(X, fitting=fitting)
+        check_parameters(self, self._allowed) if fitting else check_is_fitted(self)
+        validate_data(self, X, reset=fitting, skip_check_array=True)
+        body, labels = frame.body.to_native(), Labels(self.n_features_in_)
+        table = read_table(
+            body, columns=frame.body.columns, missing=self._gap_codes, nondetect=self.nondetect
+        )
+        return Table(table.matrix, Labels(len(table.rows)), labels, censored=table.censored)
+
+    @property
+    def _gap_codes(self) -> list[float]:
+        code = self.missing_values
+        return [] if PANDAS_NA.holds(code) or np.isnan(code) else [code]
+
+    def _holds_text(self, frame: Frame) -> bool:
+        return bool(read_censored_text(frame, frame.dtypes, as_list(self.nondetect), required=True)[1])
+
+    def _by_position(self, given: Any, argument: str) -> Any:
+        """A list of features, or a mapping from them, with positions for their names."""
         positions = {name: position for position, name in enumerate(getattr(self, "feature_names_in_", []))}
-        if unknown := [name for name in self.log if isinstance(name, str) and name not in positions]:
-            raise InputError(f"log names {unknown[0]!r}, which is not a feature")
-        return [positions.get(name, name) for name in self.log]
+        if hasattr(given, "items"):
+            names, values = list(dict(given.items())), list(dict(given.items()).values())
+            return dict(zip(self._by_position(names, argument), values, strict=True))
+        if np.ndim(given) == 0:
+            return given
+        if unknown := [name for name in given if isinstance(name, str) and name not in positions]:
+            raise InputError(f"{argument} names {unknown[0]!r}, which is not a feature")
+        return [positions.get(name, name) if isinstance(name, str) else name for name in given]

@@ -31,6 +31,7 @@ def _number(description: str, holds: Callable[[Any], Any], kind: type = Real) ->
 NONE = Allowed("None", lambda value: value is None)
 BOOLEAN = Allowed("a boolean", lambda value: isinstance(value, bool | np.bool_))
 LIST = Allowed("a list", lambda value: hasattr(value, "__len__") and not np.isscalar(value))
+WORD = Allowed("a word", lambda value: isinstance(value, str))
 NUMBER = _number("a number", lambda _: True)
 PANDAS_NA = Allowed("pandas.NA", lambda value: type(value).__name__ == "NAType")
 POSITIVE = _number("a finite number above 0", lambda value: 0 < value < inf)

@@ -18,6 +18,7 @@ from steadyrank.factor import saves, shapes
 from steadyrank.factor.copies import are_copies, find_originals, without_copies
 from steadyrank.factor.export import as_posterior, in_all_columns
 from steadyrank.factor.likelihoods import Likelihood, ShapedNoise, StudentNoise
+from steadyrank.factor.limits import Limits
 from steadyrank.factor.posterior.folding import LARGE, Fitted, fold_in, in_all_rows, without_empty_rows
 from steadyrank.factor.priors.columns import ColumnPrior, RatedColumnPrior
 from steadyrank.factor.priors.pattern import PatternPrior
@@ -41,10 +42,12 @@ def fit_factors(
     device: Device = None,
     checkpoint: Checkpoint | None = None,
     likelihood: Likelihood | None = None,
+    limits: Limits | None = None,
 ) -> Fitted:
     """Fit the model to observations without NaN. `rank` pins the number of factors.
 
     A `likelihood` for all columns, in their units, takes the place of the one that would be learned.
+    `limits` marks a table's censored observations.
     """
     (height, width), team = observations.shape, current_team()
     size = min(rank or SETTINGS.first_rank, height, width) + 2
@@ -59,7 +62,9 @@ def fit_factors(
     copied = are_copies(observations, originals, repeats)
     seen, places = without_copies(observations, originals if copied else None)
     del originals
+    seen, drawn = limits.spread_out(seen) if limits else (seen, None)
     scales, counts = measure(seen, kind), team.total(np.bincount(seen.cols, minlength=width))
+    scales = drawn.with_floors(scales, seen) if drawn else scales
     used = (counts > 0) & (scales.units > 0)
     if not used.any():
         return fold_in(in_all_columns(None, kind, scales, used), observations, keep_pass=True)
@@ -77,6 +82,9 @@ def fit_factors(
         state = _first_state(
             block, kind, own_scales, likelihood and likelihood.mapped(lambda array: array[used]), rng, device
         )
+        if drawn:
+            which = drawn.find(rows[seen.rows], np.flatnonzero(used)[seen.cols], seen.values)
+            state.side.censor(drawn.cells(which[block.order], scales.centres, scales.units))
         empty_rows = (
             np.count_nonzero(np.bincount(observations.rows, minlength=height) == 0) if kind == "table" else 0
         )
@@ -91,7 +99,9 @@ def fit_factors(
         if kind == "ratings":
             found = Surprise.room(len(seen)) if len(seen) < LARGE else None
             state.side.settle(state.row_model(), 2, found)
-        posterior = in_all_columns(replace(as_posterior(state), **findings), kind, scales, used)
+        posterior = in_all_columns(
+            replace(as_posterior(state), **findings, limits=limits), kind, scales, used
+        )
         report(Step("fit", 1.0, f"rank {state.rank}"))
         if kind == "table":  # each row is fitted as a new one would be, those outside the sample among them
             return fold_in(posterior, observations, device, keep_pass=True)

@@ -12,7 +12,7 @@ from steadyrank.backends.cpu.sparse import SparseBlock
 from steadyrank.backends.gaussians import LeftOut, MomentSums, RowSolver, RowSystem, SolvedRows, WeightedRows
 from steadyrank.core.devices import Device
 from steadyrank.core.observations import Observations
-from steadyrank.factor.likelihoods import Cavity, Likelihood
+from steadyrank.factor.likelihoods import Cavity, Likelihood, censoring
 from steadyrank.factor.pieces import RowPiece, pieces_of, row_sums, spans_of
 
 HELD_OUT = -1.0  # as a weight
@@ -20,6 +20,7 @@ _BY_CELL, _BY_ROW = ("weights", "clean", "site_values"), ("means", "counts", "mi
 _FARTHEST = 1e12  # so that squares over the least noise stay finite in float32
 _LARGE = 20_000_000  # observations from which values are stored in float32
 _STEADY = 0.1  # predictive scales by which a cell may move its row's fit without another round
+_FEWEST_EXACT = 4
 _DROP = 0.25  # a fall in leverage
 
 
@@ -81,10 +82,24 @@ class RowSide:
         self.means[:, -1] = 1
         self.shifts: NDArray = self.means[:0]
         self.counts, self.misfits = self.lengths.astype(float), self.lengths.astype(float)
+        self.limits: NDArray | None = None
+        self.freedom: NDArray = self.weights[:0]
+
+    def censor(self, limits: NDArray) -> None:
+        """`limits` has a `factor.limits.CELL` for each stored observation."""
+        self.limits, self.freedom = limits, np.ones_like(self.weights)
+        self.site_values = self.site_values.copy()
+
+    def can_spare(self, places: NDArray) -> NDArray:
+        """Censored cells test nothing, and a column that has little else needs its few values."""
+        if self.limits is None:
+            return np.ones(len(places), bool)
+        exact, cols = self.limits["side"] == 0, self.block.cols
+        return exact[places] & (np.bincount(cols, exact)[cols[places]] >= _FEWEST_EXACT)
 
     def copy(self) -> Self:
         other = copy.copy(self)
-        for name in ("weights", "clean", "means", "counts", "misfits"):
+        for name in ("weights", "clean", "freedom", "means", "counts", "misfits"):
             setattr(other, name, getattr(self, name).copy())
         if self.site_values is not self.block.values:
             other.site_values = self.site_values.copy()
@@ -99,6 +114,8 @@ class RowSide:
             block.values[piece.places],
         )
         part = RowSide(SparseBlock(Observations(*cells, (len(rows), block.shape[1])), block.dtype), 1, float)
+        if self.limits is not None:
+            part.limits, part.freedom = self.limits[piece.places], self.freedom[piece.places]
         part.shifts = self.shifts[rows] if len(self.shifts) else self.shifts
         for name in _BY_CELL + _BY_ROW:
             setattr(part, name, getattr(self, name)[piece.places if name in _BY_CELL else rows])
@@ -120,6 +137,14 @@ class RowSide:
         fitted = self.block.sample(self.means, col_means)
         return np.subtract(self.block.values, fitted, out=fitted)
 
+    def pulls(self, col_means: NDArray) -> NDArray:
+        """The residuals; of a censored cell, as far as its site moves it."""
+        residuals = self.residuals(col_means)
+        if self.limits is None:
+            return residuals
+        pulls = (residuals + self.site_values - self.block.values) * np.clip(self.weights, 0, 1)
+        return np.where(self.limits["side"], pulls, residuals).astype(residuals.dtype)
+
     def learn(self, model: RowModel, judge: bool = True) -> tuple[MomentSums, BinSums]:
         """Update each row once, and with `judge` its cells' sites.
 
@@ -134,7 +159,7 @@ class RowSide:
                 if judge:
                     cells = self.cavity(piece, solved.cells, model)
                     cols, (fitted, weights, clean, _) = cells.cols, self._judge(piece, cells, model)
-                    model.likelihood.tally(cells, fitted, tally)
+                    model.likelihood.tally(self._drawn(piece, cells), fitted, tally)
                 else:
                     cols, weights, clean = (
                         solver.hold(each[piece.places])
@@ -145,6 +170,8 @@ class RowSide:
                         np.maximum(weights, 0),
                         clean.astype(np.float32),
                     )
+                if self.limits is not None:
+                    clean = clean * self.freedom[piece.places]
                 tally.add("misfit", width, cols, weights * solved.cells.misfits)
                 tally.add("freedom", width, cols, clean * solved.cells.retained)
                 tally.add("clean", width, cols, clean)
@@ -205,7 +232,7 @@ class RowSide:
                     weights=weighted.weights * ~hidden[cells], counts=np.maximum(counts, 0)
                 )
             left_out = solver.solve(weighted, None, leave_out=True).cells
-            return list(map(np.asarray, self.cavity(piece, left_out, model)))
+            return list(map(np.asarray, self._drawn(piece, self.cavity(piece, left_out, model))))
 
         spans = spans_of(
             whole.indptr, min(solver.piece_cells, whole.indptr[-1] // len(self.block.shares) + 1)
@@ -251,7 +278,11 @@ class RowSide:
             )
         )
         variances = scales * (noise + by_row) + by_column
-        return Cavity(cols, values, left_out.means, residuals, variances, noise, by_row, scales)
+        cells = Cavity(cols, values, left_out.means, residuals, variances, noise, by_row, scales)
+        return cells if self.limits is None else censoring.nearest(cells, self.limits[piece.places])
+
+    def _drawn(self, piece: RowPiece, cells: Cavity) -> Cavity:
+        return cells if self.limits is None else censoring.drawn(cells, self.limits[piece.places])
 
     def _judge(
         self, piece: RowPiece, cells: Cavity, model: RowModel
@@ -262,6 +293,10 @@ class RowSide:
         """
         old = model.solver.hold(self.weights[piece.places])
         sites, fitted = model.likelihood.sites(cells), (old >= 0).astype(np.float32)
+        if self.limits is not None:
+            sites, self.freedom[piece.places] = censoring.censored_sites(
+                sites, cells, self.limits[piece.places]
+            )
         weights, clean = sites.weights * fitted, sites.clean * fitted
         ratios, sizes = cells.row_variances / cells.noise, np.abs(cells.residuals) / np.sqrt(cells.variances)
         before, after = old * fitted * ratios, weights * ratios
@@ -275,7 +310,8 @@ class RowSide:
             spared = np.delete(dropped[worst_first], np.unique(owners, return_index=True)[1])
             stored[spared] = self.weights[piece.places][spared]
         self.weights[piece.places], self.clean[piece.places] = stored, chances > 0.5
-        self.counts[piece.rows] = row_sums(chances, piece.indptr)
+        counted = chances if self.limits is None else chances * self.freedom[piece.places]
+        self.counts[piece.rows] = row_sums(counted, piece.indptr)
         moves = np.abs(falls) * sizes + (after > 1 + 2 * before)  # or it doubles the row's precision
         if sites.values is not None:
             if self.site_values is self.block.values:

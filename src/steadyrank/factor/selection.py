@@ -40,10 +40,13 @@ class Holdout:
         share = min(np.clip(SETTINGS.held_wanted / count, 0.02, 0.1), SETTINGS.held_most / count)
         size = int(share * len(block.cols)) * (count >= _FEWEST)
         scattered = np.sort(rng.choice(len(block.cols), size, replace=False))
+        size = len(scattered := scattered[state.side.can_spare(scattered)])
         self.random, self.total, self.used = slice(size), block.total, block.total(size) > 0
         self.places, self.weights = scattered, np.ones(size)
         if self.used and not state.col_prior.alike:
             self.places, self.weights = hide_like_gaps(block, state.col_counts, scattered, empty_rows, rng)
+        spare = state.side.can_spare(self.places)
+        self.places, self.weights = self.places[spare], self.weights[spare]
         self.rows, self.cols, self.values = _cells(block, self.places)
         state.side.hold_out(self.places)
 

@@ -100,7 +100,7 @@ class Approximation:
     def grow(self, count: int, rng: np.random.Generator) -> None:
         """Add factors along the leading directions of the clipped residuals."""
         side, scales = self.side, np.sqrt(self.likelihood.noise)
-        cells = side.residuals(self.means)
+        cells = side.pulls(self.means)
         cells /= scales.astype(cells.dtype)[side.block.cols]
         np.clip(cells, -SETTINGS.residual_clip, SETTINGS.residual_clip, out=cells)
         cells[side.weights < 0] = 0

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from steadyrank.core.errors import DataWarning, InputError, option
 from steadyrank.files.extent import Extent
-from steadyrank.files.grid import Grid, positions
+from steadyrank.files.grid import Grid, distinct_names, positions
 from steadyrank.files.numbers import ByName, NumberReader
 from steadyrank.files.options import ReadOptions
 from steadyrank.files.spelling import ESCAPED_FORMULA, GAPS, UNCALCULATED
@@ -67,13 +67,9 @@ def _named_columns(grid: Grid, extent: Extent) -> tuple[ByName, list[int]]:
         if extent.names
         else positions(len(places))
     )
-    columns, repeats = {}, dict.fromkeys(names, 1)
-    for name, place in zip(names, places, strict=True):
-        candidate = name
-        while candidate in columns or (candidate != name and candidate in repeats):
-            repeats[name] += 1
-            candidate = f"{name}_{repeats[name]}"
-        columns[candidate] = cells.to_series(place)
+    columns = {
+        name: cells.to_series(place) for name, place in zip(distinct_names(names), places, strict=True)
+    }
     return columns, places
 
 

@@ -30,7 +30,7 @@ def point_out_codes(source: Source) -> None:
     numbers = frame.select(cs.numeric() - cs.by_name(ids))
     if not numbers.width:
         return
-    given, found = source.arguments["missing"], {}
+    given, found = [*source.arguments["missing"], *source.nondetect_numbers], {}
     ends = [(column.name, str(end)) for column in numbers for end in (column.min(), column.max())]
     suspects = [(name, float(end)) for name, end in ends if _CODE.fullmatch(end.removesuffix(".0"))]
     for name, code in [suspect for suspect in suspects if suspect[1] not in given][:_COLUMNS_TRIED]:

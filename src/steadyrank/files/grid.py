@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from steadyrank.files.spelling import TRUTHS, as_floats
+from steadyrank.files.spelling import SIGNED_NUMBER, TRUTHS, as_floats
+from steadyrank.tables.censored import NOT_DETECTED
 
 ROWS_GLANCED, _COLUMNS_GLANCED = 200, 100
 
@@ -33,6 +34,7 @@ class Glance:
         text = pl.concat(part.get_columns())
         values = as_floats(text, ".").fill_null(as_floats(text, ",")).fill_nan(None).clip(-1e300, 1e300)
         is_number = values.is_not_null() | text.is_in(list(TRUTHS)).fill_null(False)
+        is_number |= (text.str.contains(NOT_DETECTED) | text.str.contains(SIGNED_NUMBER)).fill_null(False)
         is_word = ~is_number & ~text.is_in(gaps).fill_null(True)
         self.text, self.values, self.is_number, self.is_word = (
             each.to_numpy().reshape(part.width, len(rows)).T
@@ -67,3 +69,15 @@ def positions(width: int) -> list[str]:
 def span(filled: NDArray) -> NDArray:
     """For each row, how many cells there are up to the last one that holds anything."""
     return filled.shape[-1] - np.argmax(filled[..., ::-1], axis=-1)
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """A repeated name gets a number."""
+    found, repeats = dict[str, None](), dict.fromkeys(names, 1)
+    for name in names:
+        candidate = name
+        while candidate in found or (candidate != name and candidate in repeats):
+            repeats[name] += 1
+            candidate = f"{name}_{repeats[name]}"
+        found[candidate] = None
+    return list(found)

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from steadyrank.core.errors import DataWarning, InputError, option
 from steadyrank.files.options import ReadOptions
-from steadyrank.files.spelling import TRUTHS, as_floats
+from steadyrank.files.spelling import SIGNED_NUMBER, TRUTHS, as_floats
+from steadyrank.tables.censored import NOT_DETECTED, SIGN
 from steadyrank.tables.ids import named_as_id, spelled_as_ids
 
 _CELLS_AT_ONCE, _SAMPLE, _FAULTS_SHOWN = 1 << 20, 200, 30
@@ -27,6 +28,12 @@ def _with_points(text: pl.Series) -> pl.Series:
     return text.cast(pl.Float64, strict=False).set(
         ~text.str.contains(".", literal=True).fill_null(True), None
     )
+
+
+def _with_signs(numbers: pl.Series, signs: pl.Series) -> pl.Series:
+    """Censored values stay text, in the one spelling that frames are read in."""
+    text = signs.fill_null("") + numbers.cast(pl.String).fill_null("")
+    return text.set(text == "", None)
 
 
 @dataclass
@@ -53,10 +60,17 @@ class NumberReader:
             read |= self._take_plain(
                 rest, list(rest), partial(as_floats, mark=mark) if mark else _with_points
             )
+        signs = {}
         for name, cells in rest.items():
+            cells, signs[name] = self._without_signs(name, cells)
             if len(self.faults) <= _FAULTS_SHOWN and (found := self._examined(name, cells, mark)) is not None:
                 read[name] = found
-        return read | {name: self.stored[name].fill_null(read[name]) for name in self.stored.keys() & read}
+        read |= {name: self.stored[name].fill_null(read[name]) for name in self.stored.keys() & read}
+        return read | {
+            name: _with_signs(read[name], sign)
+            for name, sign in signs.items()
+            if sign is not None and name in read
+        }
 
     def fault(self, name: str, cells: pl.Series, where: pl.Series, problem: str, *remedies: str) -> None:
         row = where.arg_true()[0]
@@ -71,6 +85,16 @@ class NumberReader:
             raise InputError(
                 f"{shown}. Correct the file, or pass {', or '.join(dict.fromkeys(self.remedies))}"
             )
+
+    def _without_signs(self, name: str, cells: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+        """The cells without what marks them as censored; and that, as "<", ">" or "ND", if any has it."""
+        is_word = cells.str.contains(NOT_DETECTED) | cells.is_in(self.options.nondetect_words)
+        is_word = (is_word & ~cells.is_in(self.options.gaps)).fill_null(False)
+        is_signed = cells.str.contains(SIGNED_NUMBER).fill_null(False)
+        if not (is_word | is_signed).any() or (named_as_id(name) and name not in self.required):
+            return cells, None
+        signs = cells.str.head(1).replace({"≤": "<", "≥": ">"}).set(~is_signed, None).set(is_word, "ND")
+        return cells.str.replace(SIGN, "").zip_with(is_signed, cells).set(is_word, None), signs
 
     def _take_plain(
         self, columns: ByName, names: list[str], parse: Callable[[pl.Series], pl.Series]
@@ -120,6 +144,7 @@ class NumberReader:
         if (is_word := ~(fits["."] | fits[","])).any():
             remedy = f"{option('missing', text.filter(is_word)[0])} if it marks a gap"
             as_text = [f"{option('labels', name)} for text"] * (name not in self.required)
+            as_text.insert(0, f"{option('nondetect', text.filter(is_word)[0])} if it is under a limit")
             self.fault(name, cells, is_word, "is not a number", remedy, *as_text)
             return None
         lead, differ = read["."].count() - read[","].count(), (read["."] != read[","]).fill_null(False)

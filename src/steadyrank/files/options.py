@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import inf
+from math import inf, nan
 
 import polars as pl
 
@@ -21,6 +21,7 @@ class ReadOptions:
     header: bool | None = None
     decimal: str | None = None
     lines: tuple[int, float] = 1, inf  # the first and the last
+    nondetect: list[str] = field(default_factory=list)
 
     @cached_property
     def _numbers(self) -> pl.Series:
@@ -30,6 +31,20 @@ class ReadOptions:
     def codes(self) -> list[float]:
         """The numbers that mark a gap."""
         return self._numbers.drop_nulls().to_list()
+
+    @property
+    def nondetect_codes(self) -> list[float | str]:
+        """As numbers where they are. A usual word for a gap stands for all gaps."""
+        text = pl.Series(self.nondetect, dtype=pl.String)
+        numbers = as_floats(text.str.replace(",", "."), ".")
+        return [
+            nan if word in ("", *GAPS) else word if number is None else number
+            for word, number in zip(text, numbers, strict=True)
+        ]
+
+    @property
+    def nondetect_words(self) -> list[str]:
+        return [code for code in self.nondetect_codes if isinstance(code, str)]
 
     @property
     def gaps(self) -> list[str]:

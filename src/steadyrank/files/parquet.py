@@ -121,11 +121,13 @@ def open_triples(
     missing: Any = (),
     labels: Any = (),
     columns: Any = (),
+    nondetect: Any = (),
+    transpose: bool = False,
     **_: Any,
 ) -> Triples | None:
     """Open a file or folder, with the options of `read`. None unless it holds Parquet triples."""
     files = _files(Path(path).absolute())
-    if not files:
+    if not files or nondetect or transpose:
         return None
     options = ReadOptions(long, [str(code) for code in as_list(missing)], as_list(labels), as_list(columns))
     with damage_named(f"{Path(path).name}: not Parquet, or damaged", PolarsError):

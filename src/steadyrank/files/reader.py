@@ -22,6 +22,7 @@ from steadyrank.files.parquet import PARQUET_SUFFIXES, read_parquet
 from steadyrank.files.source import Source
 from steadyrank.files.text import read_text
 from steadyrank.files.triples import MOVIELENS_NAME, ROLES, long_columns
+from steadyrank.files.turning import transposed
 from steadyrank.tables.read import require_room_for_factors
 from steadyrank.tables.table import as_list
 
@@ -34,6 +35,8 @@ def read(
     *,
     long: bool | None = None,
     missing: Sequence[str | float] | str | float | None = (),
+    nondetect: Sequence[str | float] | str | float | None = (),
+    transpose: bool = False,
     labels: Sequence[str] | str | None = (),
     columns: Sequence[str] | None = (),
     part: str | None = None,
@@ -47,6 +50,8 @@ def read(
 
     long: whether the lines are row, column, value. By default only MovieLens and sparse files are.
     missing: numbers or words that mark a gap, beside the usual ones.
+    nondetect: numbers or words that mean "under the limit", beside <0.05, <LOD, ND and BDL.
+    transpose: the samples are columns; the first column of labels names what was measured.
     labels: columns to keep as written, and not to model.
     columns: exactly the columns to model; for a long file, its row, column and value.
     part: the sheet or variable, if several hold a table.
@@ -65,10 +70,21 @@ def read(
     chosen = max(int(ends[1] or 1), 1), float(ends[2] or "inf")
     words = [str(code).strip() for code in as_list(missing)]
     options = ReadOptions(
-        long, words, as_list(labels), as_list(columns), list(expected), header, decimal, chosen
+        long,
+        words,
+        as_list(labels),
+        as_list(columns),
+        [] if transpose else list(expected),
+        header,
+        decimal,
+        chosen,
+        [str(code).strip() for code in as_list(nondetect)],
     )
     try:
         source = _read(path, options, part, encoding)
+        if options.nondetect:
+            source.arguments["nondetect"] = options.nondetect_codes
+        source = transposed(source) if transpose else source
     except InputError as error:
         raise InputError(f"{path.name or path}: {error}") from None
     point_out_codes(source)

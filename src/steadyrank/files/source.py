@@ -31,6 +31,10 @@ class Source:
     def long(self) -> bool:
         return isinstance(self.data, Observations) or bool(self.arguments.get("long"))
 
+    @property
+    def nondetect_numbers(self) -> list[float]:
+        return [code for code in self.arguments.get("nondetect", []) if not isinstance(code, str)]
+
     def table(self) -> Table:
         """The matrix of numbers, with the labels of its rows and columns."""
         return read_table(self.data, **self.arguments)

@@ -2,11 +2,14 @@
 
 import polars as pl
 
+from steadyrank.tables.censored import SIGN
+
 GAPS = (
     *("NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "<NA>", "null", "NULL", "Null", "None", r"\N", "?", "."),
     *("..", "#N/A", "#NA", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#SPILL!", "#CALC!"),
 )
 TRUTHS = {spell(str(truth)): truth for truth in (True, False) for spell in (str, str.lower, str.upper)}
+SIGNED_NUMBER = SIGN + r"[+-]?[0-9.,]*[0-9](?:[eE][+-]?[0-9]+)?$"  # such as <0.05
 UNCALCULATED = "#UNCALCULATED"  # stands for a formula that was saved without its value
 COMMENT = r"^(#([^0-9N]|N[^/AU]|$)|[!%]|/[/*]|```|[-=*_]{3})"  # but not #1 or #N/A
 

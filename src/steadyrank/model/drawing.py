@@ -40,20 +40,24 @@ def completed_tables(
         "draw fewer, or for fold_in of some rows",
     )
     rows, cols, places = _gaps(model, whole, unfilled)
-    if not whole and not len(places) and cells < model.shape[0] * model.shape[1]:
+    censored, rng = model.censored_cells, np.random.default_rng(seed)
+    if not (whole or len(places) or censored) and cells < model.shape[0] * model.shape[1]:
         raise InputError(
             "no line has a gap to draw; in Python, every_cell=True draws the cells that have no line"
         )
 
     def completed(drawn: NDArray) -> Any:
+        values = censored.in_table(rng) if censored else table.values.copy()
         if isinstance(matrix, Observations) and whole:
-            seen = joined(as_observations(matrix), Observations(rows, cols, drawn, matrix.shape))
-            return filling.filled(replace(model, table=replace(table, matrix=seen)), None, every_cell=True)
-        values = table.values.copy()
+            seen = joined(
+                as_observations(table.with_values(values)), Observations(rows, cols, drawn, matrix.shape)
+            )
+            exact = replace(table, matrix=seen, censored=None), replace(model.posterior, limits=None)
+            return filling.filled(replace(model, table=exact[0], posterior=exact[1]), None, every_cell=True)
         values.flat[places] = drawn
         return table.restore(values)
 
-    return map(completed, _drawn_cells(model, rows, cols, count, np.random.default_rng(seed)))
+    return map(completed, _drawn_cells(model, rows, cols, count, rng))
 
 
 def _require_posterior(model: ModelParts) -> None:
@@ -92,7 +96,7 @@ def _drawn_cells(
     )
     seen = seen.take(model.known_cols[seen.cols])
     steps = Steps(as_observations(table.matrix), shared=posterior.kind == "ratings")
-    chained = posterior.kind == "table" and suits_chain(model.shape, len(seen))
+    chained = posterior.kind == "table" and not posterior.limits and suits_chain(model.shape, len(seen))
     for drawn in (_by_chain if chained else _by_model)(posterior, seen, rows, cols, count, rng):
         yield scale.bounded(steps.rounded(scale.restored(drawn, cols, rows), cols, rng), cols, rows)
 

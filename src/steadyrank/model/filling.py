@@ -21,6 +21,8 @@ def filled(model: ModelParts, flagged: Flagged | None, every_cell: bool) -> Any:
     model.require_data("filling in the data")
     table, matrix = model.table, model.table.matrix
     unfilled = unfilled_columns(model)
+    if censored := model.censored_cells:
+        matrix = table.with_values(censored.in_table())
     if not isinstance(matrix, Observations):
         values = _dense(model, matrix.dtype)
         values[:, unfilled] = np.nan

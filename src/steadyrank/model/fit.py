@@ -21,6 +21,7 @@ from steadyrank.model.blocks import observed_counts
 from steadyrank.model.choosing import LazyChoices
 from steadyrank.model.components import Subspace
 from steadyrank.model.counts import holds_choices
+from steadyrank.model.detection import modelled_limits, with_limits
 from steadyrank.model.model import Model
 from steadyrank.model.of_choices import fit_to_choices
 from steadyrank.model.preparation import prepare
@@ -41,6 +42,8 @@ def fit(
     columns: Any = None,
     index: Any = None,
     missing: Any = (),
+    nondetect: Any = (),
+    detection_limit: Any = None,
     log: Any = False,
     bounds: Bounds | None = None,
     rank: int | None = None,
@@ -67,6 +70,9 @@ def fit(
         columns: Exactly the columns of a wide frame to model.
         index: The column that labels a wide frame's rows.
         missing: Codes, such as -200, that mark a gap.
+        nondetect: Codes, such as 0 or NaN, that mean "under the limit". `<0.05`, `>100` and `ND` need none.
+        detection_limit: Their limit: a number, one for each column (also by name), or one for each cell.
+            It is learned if left out.
         log: True, or the columns, to model logarithms. Results come back in the data's units.
         bounds: (low, high) for all estimates; either may be None. By default, estimates stop where the
             observations plainly do: at the ends of a rating scale, or at 0 in a column of one sign.
@@ -98,10 +104,13 @@ def fit(
         "device": device is not None,
         "absent": absent != "missing",
     }
+    censoring = as_list(nondetect) or detection_limit is not None
     given = [option(name) for name, is_given in for_values.items() if is_given] + ["Dask data"] * remote
     if kind == "choices" and given:
         raise InputError(f"{option('kind', 'choices')} does not go with {given[0]}")
     may_be_choices = kind == "choices" or (kind is None and not given)
+    if censoring:
+        _refuse_censoring(kind, method, remote or device is not None)
     device, codes, report = chosen_device(device, data), as_list(missing), reporter(progress)
     if remote and kind != "choices":
         from steadyrank.model.remote import FitOptions, fit_on_cluster
@@ -131,10 +140,15 @@ def fit(
             columns=columns,
             index=index,
             missing=codes,
+            nondetect=nondetect,
             absent=absent,
             pairs=may_be_choices,
         )
     )
+    table, detection = with_limits(table, as_list(nondetect), detection_limit, log)
+    if detection:
+        _refuse_censoring(kind, method, device is not None)
+        kind, may_be_choices = "table", False
     if rank is not None:
         require_rank(rank, table.matrix.shape)
     if kind == "choices" or (may_be_choices and holds_choices(table)):
@@ -144,7 +158,14 @@ def fit(
     if method == "auto":
         with _working_on(device):
             posterior, surprise = fit_factors(
-                observations, kind, rank=rank, seed=seed, report=report, device=device, checkpoint=saves
+                observations,
+                kind,
+                rank=rank,
+                seed=seed,
+                report=report,
+                device=device,
+                checkpoint=saves,
+                limits=modelled_limits(table, scale, detection),
             )
     else:
         from steadyrank.model.convex import fit_convex
@@ -167,7 +188,17 @@ def fit(
         search=search,
         reviewed=reviewed,
         choices=LazyChoices(seed),
+        detection=detection,
     )
+
+
+def _refuse_censoring(kind: str | None, method: str, elsewhere: bool) -> None:
+    if elsewhere:
+        raise InputError("censored values are fitted on the CPU of one process, not on a cluster or a device")
+    if method != "auto":
+        raise InputError(f"censored values need {option('method', 'auto')}; solve certifies a fit of them")
+    if kind not in (None, "table"):
+        raise InputError(f"censored values need {option('kind', 'table')}")
 
 
 def _working_on(device: Device) -> Any:

@@ -70,6 +70,8 @@ class Model(ModelParts):
             "value": self.table.values.ravel()[places],
             "expected": self.scale.restored(expected, cols, rows),
         }
+        if self.table.censored is not None:
+            found["censored"] = np.array(["<", "", ">"])[np.sign(self.table.sides[places]) + 1]
         return self.table.records(found | {"score": np.abs(distances)}, rows if with_labels else None)
 
     def row_scores(self, *, parts: bool = False) -> Any:

@@ -73,7 +73,8 @@ class ModelOfChoices(Model):
         return super().transform() if new_rows is None else self.fold_in(new_rows).transform()
 
     def fold_in(self, new_rows: Any, *, long: Any = None) -> "ModelOfChoices":
-        table = read_new_rows(new_rows, self.table, long, self.missing, "missing")
+        table = read_new_rows(new_rows, self.table, long, self.missing, "missing", [])
+        table = self.with_limits(table)
         _require_counts(table)
         folded = replace(self, table=table, earlier=earlier_lines(self, table))
         return replace(folded, posterior=_leading_part(self._fitted, folded.histories))

@@ -17,8 +17,10 @@ from steadyrank.factor.posterior import Posterior
 from steadyrank.factor.scaling import Kind
 from steadyrank.model import scores
 from steadyrank.model.blocks import observed_counts
+from steadyrank.model.censored import CensoredCells
 from steadyrank.model.choosing import LazyChoices, Log
 from steadyrank.model.components import Subspace
+from steadyrank.model.detection import Detection
 from steadyrank.model.review import FALSE_ALARM, Review
 from steadyrank.model.scale import Scale
 from steadyrank.model.scores import RowFacts
@@ -40,6 +42,7 @@ class ModelParts:
     row_facts: RowFacts | None = None  # after a fit on a cluster, whose `table` holds the outliers alone
     choices: LazyChoices = field(default_factory=LazyChoices)
     earlier: Observations | None = None  # what was known of the rows before; set by `fold_in`
+    detection: Detection | None = None
 
     def __post_init__(self) -> None:
         if self.choices.log is None and self.kind != "table" and not (self.is_folded or self.row_facts):
@@ -94,6 +97,26 @@ class ModelParts:
     @cached_property
     def known_cols(self) -> NDArray[np.bool_]:
         return self.col_counts > 0
+
+    @cached_property
+    def censored_cells(self) -> CensoredCells | None:
+        if self.posterior.limits is None:
+            return None
+        return CensoredCells.of(self.table, self.earlier, self.posterior, self.scale)
+
+    @property
+    def nondetect(self) -> list[float | str]:
+        return self.detection.codes if self.detection else []
+
+    def with_limits(self, table: Table) -> Table:
+        """New cells that do not state their limit get that of the fit."""
+        return table if table.censored is None else self.detection_rule().applied(table)
+
+    def detection_rule(self) -> Detection:
+        if self.kind != "table" or self.search is not None or self.row_facts:
+            raise InputError("censored values need a model of a table, fitted automatically in one process")
+        unknown = np.full(self.shape[1], np.nan)
+        return self.detection or Detection.of(self.table, [], unknown, self.scale.logged)
 
     @property
     def explained_variance(self) -> NDArray:

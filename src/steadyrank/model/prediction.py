@@ -47,14 +47,20 @@ class AskedCells:
 
 
 def means(model: ModelParts, rows: NDArray, cols: NDArray) -> NDArray:
-    return model.scale.restored(model.posterior.mean(rows, cols), cols, rows)
+    values = model.scale.restored(model.posterior.mean(rows, cols), cols, rows)
+    if censored := model.censored_cells:
+        censored.overwrite(values, rows, cols)
+    return values
 
 
 def interval(model: ModelParts, rows: NDArray, cols: NDArray, level: float) -> tuple[NDArray, NDArray]:
     if not 0 < level < 1:
         raise InputError(f"level must lie between 0 and 1, such as 0.9; it is {level}")
-    low, high = model.posterior.interval(rows, cols, level)
-    return model.scale.restored(low, cols, rows), model.scale.restored(high, cols, rows)
+    low, high = (model.scale.restored(end, cols, rows) for end in model.posterior.interval(rows, cols, level))
+    if censored := model.censored_cells:
+        censored.overwrite(low, rows, cols, (1 - level) / 2)
+        censored.overwrite(high, rows, cols, (1 + level) / 2)
+    return low, high
 
 
 def predictions(model: ModelParts, rows: Any, cols: Any, level: float) -> Any:

@@ -11,7 +11,6 @@ from steadyrank.core.errors import InputError, option
 from steadyrank.core.matrices import Matrix
 from steadyrank.core.observations import Observations
 from steadyrank.core.team import current_team
-from steadyrank.tables.labels import UNSEEN
 from steadyrank.tables.table import Table, as_list
 
 Bounds = tuple[float | None, float | None]
@@ -39,14 +38,7 @@ class Scale:
     @classmethod
     def of(cls, table: Table, log: Any, bounds: Bounds | None) -> "Scale":
         width = len(table.cols)
-        logged, smallest, zeros = np.zeros(width, bool), np.full(width, np.inf), np.zeros(width, bool)
-        if isinstance(log, bool | np.bool_):
-            logged[:] = log
-        elif names := as_list(log):
-            positions = table.cols.find(names, "log")
-            if (positions == UNSEEN).any():
-                raise InputError(f"log names {names[positions.argmin()]!r}, which is not a modelled column")
-            logged[positions] = True
+        logged, smallest, zeros = logged_columns(table, log), np.full(width, np.inf), np.zeros(width, bool)
         if logged.any():
             positive, zero = np.where(table.values > 0, table.values, np.inf), table.values == 0
             if isinstance(table.matrix, Observations):
@@ -101,3 +93,9 @@ class Scale:
             free = rows is not None and self.free_rows.size
             values = np.where(np.isin(rows, self.free_rows), values, walled) if free else walled  # type: ignore[arg-type]
         return np.clip(values, self.low, self.high)
+
+
+def logged_columns(table: Table, log: Any) -> NDArray[np.bool_]:
+    if isinstance(log, bool | np.bool_):
+        return np.full(len(table.cols), log)
+    return np.isin(np.arange(len(table.cols)), table.named_columns(as_list(log), "log"))

@@ -8,6 +8,7 @@ import numpy as np
 
 from steadyrank.convex.tuning.record import Search
 from steadyrank.core.errors import option
+from steadyrank.model.detection_notes import censoring_note, nondetect_hint
 from steadyrank.model.fraud import pushed_labels
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import FALSE_ALARM
@@ -40,6 +41,8 @@ class Summary:
     logged: list[Any]
     signed: list[Any]  # columns whose estimates keep the sign of their observations
     empty_columns: list[Any]
+    censored: str
+    nondetect_hint: str
     search: Search | None
     # The level and the words of a quick `theory.trust`; None after `fold_in` or on a cluster.
     trust: str | None
@@ -72,6 +75,8 @@ class Summary:
             "Modelled": _listed(self.modelled or []),
             "Left out": _listed([f"{name} ({reason})" for name, reason in self.left_out.items()]),
             "Never observed": _listed(self.empty_columns),
+            "Censored": self.censored,
+            "Not detected?": self.nondetect_hint,
             "Log scale": "every column" if len(self.logged) == width else _listed(self.logged),
             "Sign kept": "every column" if len(self.signed) == width else _listed(self.signed),
             "Bounds": " and ".join(
@@ -149,6 +154,8 @@ def summarise(model: ModelParts, lists: bool) -> Summary:
         logged=[name(col) for col in np.flatnonzero(model.scale.logged)],
         signed=[name(col) for col in np.flatnonzero(signed)],
         empty_columns=[name(col) for col in np.flatnonzero(~model.known_cols)],
+        censored=censoring_note(model),
+        nondetect_hint=nondetect_hint(model),
         search=model.search,
         trust=trusted.level if trusted else None,
         verdict=trusted.verdict if trusted else None,

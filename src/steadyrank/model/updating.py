@@ -11,6 +11,7 @@ from steadyrank.core.matrices import as_observations
 from steadyrank.core.observations import Observations
 from steadyrank.factor.posterior.updating import absorb
 from steadyrank.model.components import Subspace
+from steadyrank.model.detection import modelled_limits
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.scale import Scale
 from steadyrank.model.walls import rows_past_walls
@@ -26,7 +27,11 @@ def grown_table(model: ModelParts, new: Any, long: Any) -> tuple[Table, Observat
         raise InputError(
             "a model from fold_in has not fitted its columns; update the model that fit returned"
         )
-    table, added = appended(model.table, new, long, model.missing, model.absent)
+    table, added = appended(model.table, new, long, model.missing, model.absent, model.nondetect)
+    if table.censored is not None:
+        table = model.with_limits(table)
+        whole = as_observations(table.matrix)
+        added = whole.take(np.arange(np.count_nonzero(~np.isnan(model.table.values)), len(whole)))
     return table, as_observations(added)
 
 
@@ -45,7 +50,10 @@ def updated(model: ModelParts, new: Any, long: Any) -> dict[str, Any]:
     touched = np.zeros(added.shape[0], bool)
     touched[added.rows] = True
     lines = np.flatnonzero(touched[seen.rows])
-    posterior = absorb(model.posterior, seen.take(lines), lines >= len(seen) - len(added))
+    posterior = model.posterior
+    if table.censored is not None:
+        posterior = replace(posterior, limits=modelled_limits(table, scale, model.detection))
+    posterior = absorb(posterior, seen.take(lines), lines >= len(seen) - len(added))
     col_counts = np.bincount(added.cols, minlength=added.shape[1])
     col_counts[: model.shape[1]] += model.col_counts
     free_rows = np.union1d(scale.free_rows, rows_past_walls(scale.walls, added, np.empty(0, int)))

@@ -57,6 +57,11 @@ def with_walls(scale: Scale, posterior: Posterior, seen: Observations, surprise:
     )
     walls[0, (counts >= _SURE_SIGN) & (below == 0) & (above > 0) & (walls[0] < 0)] = 0
     walls[1, (counts >= _SURE_SIGN) & (above == 0) & (below > 0) & (walls[1] > 0)] = 0
+    if limits := posterior.limits:  # values stop at a limit, but the truth does not
+        walls[0, limits.cols[(limits.sides < 0) & (below[limits.cols] > 0)]] = -np.inf
+        walls[0, limits.cols[(limits.sides < 0) & (below[limits.cols] == 0) & (limits.ends > 0)]] = 0
+        walls[0, limits.cols[(limits.sides < 0) & (limits.ends <= 0)]] = -np.inf
+        walls[1, limits.cols[limits.sides > 0]] = np.inf
     walls[:, scale.logged] = [[-np.inf], [np.inf]]
     return replace(scale, walls=walls)
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from steadyrank.core.errors import InputError, InputTypeError, option
 from steadyrank.core.matrices import Absent, as_array, as_observations, joined
 from steadyrank.core.observations import Observations
+from steadyrank.tables.censored import with_nondetects
 from steadyrank.tables.frame import Frame, new_frame
 from steadyrank.tables.from_frame import read_long
 from steadyrank.tables.labels import UNSEEN, Labels, as_label_array
@@ -19,7 +20,7 @@ from steadyrank.tables.table import Table, is_frame
 
 
 def appended(
-    table: Table, data: Any, long: Any, missing: list[float], absent: Absent
+    table: Table, data: Any, long: Any, missing: list[float], absent: Absent, nondetect: list[Any]
 ) -> tuple[Table, Observations]:
     """The table with `data` after its own, and the observations that are new. Old positions stay.
 
@@ -31,9 +32,10 @@ def appended(
             raise InputTypeError(
                 f"the model is of a long frame, so new lines must be one, not {type(data).__name__}"
             )
-        new = read_long(Frame.of(data), long or table.layout.long, missing, pairs=True) if len(data) else None
-        if new is None:
+        if not len(data):
             return table, Observations([], [], [], old.shape)
+        new = read_long(Frame.of(data), long or table.layout.long, missing, nondetect, pairs=True)
+        new = with_nondetects(new, nondetect)
         if len(new.layout.long or ()) != len(table.layout.long):
             raise InputError(
                 f"{option('long')} must name {len(table.layout.long)} columns, as it did in the fit"
@@ -42,7 +44,7 @@ def appended(
         (rows, row_places), (cols, col_places) = _merged(table.rows, new.rows), _merged(table.cols, new.cols)
         cells = row_places[new.matrix.rows], col_places[new.matrix.cols]
     elif isinstance(old, Observations):
-        new = read_table(data, missing=missing)
+        new = read_table(data, missing=missing, nondetect=nondetect)
         if not isinstance(new.matrix, Observations):
             raise InputTypeError(
                 "the model is of sparse data, so new lines must be sparse too, or Observations"
@@ -50,10 +52,11 @@ def appended(
         rows, cols = map(Labels, np.maximum(old.shape, new.matrix.shape).tolist())
         cells = new.matrix.rows, new.matrix.cols
     else:
-        return _with_rows(table, read_new_rows(data, table, False, missing, absent))
+        return _with_rows(table, read_new_rows(data, table, False, missing, absent, nondetect))
     assert isinstance(old, Observations)
     added = Observations(*cells, new.values, (len(rows), len(cols)))
-    return replace(table, matrix=joined(old, added), rows=rows, cols=cols, frame=_stacked(table, new)), added
+    parts: dict[str, Any] = {"frame": _stacked(table, new), "censored": _sides(table, new)}
+    return replace(table, matrix=joined(old, added), rows=rows, cols=cols, **parts), added
 
 
 def _merged(known: Labels, others: Labels) -> tuple[Labels, NDArray]:
@@ -81,7 +84,19 @@ def _with_rows(table: Table, new: Table) -> tuple[Table, Observations]:
         rows = _chained(table.rows, new.rows.values)
     seen = as_observations(block)
     added = Observations(seen.rows + height, seen.cols, seen.values, (len(matrix), matrix.shape[1]))
-    return replace(table, matrix=matrix, rows=rows, frame=_stacked(table, new)), added
+    return replace(
+        table, matrix=matrix, rows=rows, frame=_stacked(table, new), censored=_sides(table, new)
+    ), added
+
+
+def _sides(table: Table, new: Table) -> NDArray | None:
+    if table.censored is None and new.censored is None:
+        return None
+    own = new.sides
+    if isinstance(new.matrix, Observations) and not isinstance(table.matrix, Observations):
+        own = np.zeros(new.matrix.shape, np.int8)
+        own[new.matrix.rows, new.matrix.cols] = new.sides
+    return np.append(table.sides, own).reshape(-1, *table.values.shape[1:])
 
 
 def _is_numbered(labels: Labels) -> bool:

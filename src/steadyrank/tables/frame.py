@@ -64,6 +64,17 @@ class Frame:
     def column(self, position: int) -> Any:
         return self.body.get_column(str(position))
 
+    def holds_text(self, position: int) -> bool:
+        return self.dtypes[position] in (nw.String, nw.Object)
+
+    def with_doubles(self, columns: dict[int, NDArray]) -> "Frame":
+        """With these arrays in the place of some columns."""
+        if not columns:
+            return self
+        numbers = self._floats(list(columns), np.column_stack(list(columns.values())))
+        kept = [self.body.drop(_keys(list(columns)))] * (len(columns) < len(self.dtypes))
+        return replace(self, body=nw.concat([*kept, numbers], how="horizontal").select(self.body.columns))
+
     def encoded(self, position: int) -> tuple[Labels, NDArray[np.integer]]:
         return encode(self.column(position).to_native())
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from steadyrank.core.errors import InputError, option
 from steadyrank.core.observations import Observations, infinite_cell
+from steadyrank.tables.censored import read_censored_text, with_sides
 from steadyrank.tables.columns import (
     identifies_rows,
     left_out_columns,
@@ -31,11 +32,13 @@ def read_wide(
     index: Any,
     check_long: bool,
     missing: list[Any],
+    nondetect: list[Any],
 ) -> Table:
     told = {frame.position(name, "labels"): reason or "listed in labels" for name, reason in labels.items()}
     index_at = None if index is None else frame.position(index, "index")
     if index_at is not None:
         told[index_at] = "the index"
+    frame, sides = read_censored_text(frame, columns or frame.dtypes.keys() - told, nondetect, bool(columns))
     if columns is None:
         reasons = left_out_columns(frame) | told
         modelled = [position for position in frame.dtypes if position not in reasons]
@@ -64,15 +67,19 @@ def read_wide(
         row, col = np.unravel_index(infinite.argmax(), matrix.shape)
         raise infinite_cell(repr(rows.name(row)), repr(cols.name(col)))
     kept = frame.without_doubles(modelled)
-    return Table(matrix, rows, cols, Layout(frame.backend, modelled, left_out, index=index), kept)
+    layout = Layout(frame.backend, modelled, left_out, index=index)
+    return with_sides(Table(matrix, rows, cols, layout, kept), sides)
 
 
-def read_long(frame: Frame, long: Sequence[Any] | bool, missing: list[Any], pairs: bool = False) -> Table:
+def read_long(
+    frame: Frame, long: Sequence[Any] | bool, missing: list[Any], nondetect: list[Any], pairs: bool
+) -> Table:
     """With `pairs`, the frame may lack a value column, and each line then counts 1."""
     names = _first_three(frame) if isinstance(long, bool) else [] if isinstance(long, str) else list(long)
     if len(names) not in (3 - pairs, 3) or len(set(names)) != len(names):
         raise InputError(f"long needs three columns, for row, column and value; it got {names or long!r}")
     positions = [frame.position(name, "long") for name in names]
+    frame, sides = read_censored_text(frame, positions[2:], nondetect, required=True)
     for position in positions[2:]:
         require_numbers(frame, position)
     for name, position in zip(names[:2], positions, strict=False):
@@ -91,7 +98,7 @@ def read_long(frame: Frame, long: Sequence[Any] | bool, missing: list[Any], pair
         frame.backend, positions[2:], dict.fromkeys(others, "not row, column or value"), long=names
     )
     matrix = Observations(row_codes, col_codes, values, (len(rows), len(cols)))
-    return Table(matrix, rows, cols, layout, frame.without_doubles(positions[2:]))
+    return with_sides(Table(matrix, rows, cols, layout, frame.without_doubles(positions[2:])), sides)
 
 
 def _first_three(frame: Frame) -> list[Any]:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.core.errors import InputTypeError
+from steadyrank.core.errors import InputError, InputTypeError, option
 from steadyrank.core.matrices import Matrix
 from steadyrank.core.observations import Observations
-from steadyrank.tables.labels import Labels
+from steadyrank.tables.labels import UNSEEN, Labels
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,30 @@ class Table:
     layout: Layout = field(default_factory=Layout)
     frame: Any = None
     lines: NDArray | None = None  # the lines of a long frame that the matrix holds, if not all
+    censored: NDArray | None = None  # shaped as the values; see `tables.censored`
 
     @property
     def values(self) -> NDArray[np.floating]:
         return self.matrix.values if isinstance(self.matrix, Observations) else self.matrix
+
+    @property
+    def sides(self) -> NDArray:
+        """`censored`, flattened, or zeros."""
+        return np.zeros(self.values.size, np.int8) if self.censored is None else self.censored.ravel()
+
+    def cells(self, places: NDArray) -> tuple[NDArray, NDArray]:
+        """The rows and the columns of some of the flattened values."""
+        if isinstance(self.matrix, Observations):
+            return self.matrix.rows[places], self.matrix.cols[places]
+        return np.divmod(places, self.matrix.shape[1])
+
+    def named_columns(self, names: list[Any], argument: str) -> NDArray:
+        """The positions of the columns that an argument names."""
+        positions = self.cols.find(names, argument) if names else np.empty(0, int)
+        if (positions == UNSEEN).any():
+            name = names[positions.argmin()]
+            raise InputError(f"{option(argument)} names {name!r}, which is not a modelled column")
+        return positions
 
     def with_values(self, values: NDArray[np.floating]) -> Matrix:
         """The same cells with other values."""

@@ -8,8 +8,9 @@ from typing import Any, ParamSpec, TypeVar
 
 from steadyrank.backends.dask import is_dask
 from steadyrank.backends.torch import chosen_device
-from steadyrank.core.errors import ConvergenceWarning, option
+from steadyrank.core.errors import ConvergenceWarning, InputError, option
 from steadyrank.tables import numeric_matrix
+from steadyrank.tables.read import censored_matrix
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -29,6 +30,10 @@ def exact_call(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
         device, start = chosen_device(options["device"], data), options["warm_start"]
         if device is None and hasattr(start, "on_host"):
             options["warm_start"] = start.on_host()
+        if options.get("censored") is not None and (device is not None or is_dask(data)):
+            raise InputError(
+                "censored values are solved on the CPU of one process, not on a cluster or a device"
+            )
         if device is not None:
             from steadyrank.convex.dispatch.device import solve_on_device
 
@@ -37,6 +42,9 @@ def exact_call(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
             from steadyrank.convex.dispatch.cluster import solve_on_cluster
 
             result = solve_on_cluster(call, data, options)
+        elif "censored" in options and options["censored"] is None:
+            matrix, options["censored"] = censored_matrix(data, options["absent"])
+            result = function(matrix, **options)  # type: ignore[arg-type]
         else:
             result = function(numeric_matrix(data, options["absent"]), **options)  # type: ignore[arg-type]
         for solution in result if isinstance(result, list) else [result]:

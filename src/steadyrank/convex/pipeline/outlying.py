@@ -13,6 +13,7 @@ from steadyrank.convex.duality.certificate import Certificate, fields
 from steadyrank.convex.pipeline.scaled_data import ScaledData
 from steadyrank.core.matrices import cell_numbers
 from steadyrank.core.observations import Observations
+from steadyrank.losses.censored import CensoredCost
 from steadyrank.losses.outliers import OutlierCost, Split
 
 
@@ -68,6 +69,8 @@ class OutlyingPart:
                     outliers = np.where(outlying, residual, 0.0)
                 else:
                     outliers = residual - split.noise(panel, residual)
+                if isinstance(self.cost, CensoredCost):
+                    outliers = outliers * ~self.cost.are_free(panel, residual)
                 cells[panel.index] = outliers * self.scaled.unit
 
             block.map(fill)

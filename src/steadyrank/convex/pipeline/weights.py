@@ -11,21 +11,27 @@ from steadyrank.core.team import current_team
 
 def weighted_observations(matrix: Matrix, weights: ArrayLike) -> tuple[Observations, NDArray]:
     """The observations that have weight, and their weights scaled to a mean of 1."""
-    weights, seen = as_real(weights, "weights"), as_observations(matrix)
-    if isinstance(matrix, Observations) and weights.shape == matrix.values.shape:
-        weights = weights[~np.isnan(matrix.values)]
-    elif weights.shape == matrix.shape:
-        weights = weights[seen.rows, seen.cols]
-    if weights.shape != seen.values.shape:
-        raise InputError(
-            f"weights must have one entry for each of the {len(seen)} observations, "
-            f"or the data's shape {seen.shape}; their shape is {weights.shape}"
-        )
+    weights, seen = for_each_observation(matrix, weights, "weights"), as_observations(matrix)
     kept = weights > 0
     mass, count = current_team().total(np.array([weights.sum(dtype=float), np.count_nonzero(kept)]))
     if not (np.isfinite(weights).all() and weights.min(initial=0) >= 0 and count):
         raise InputError("weights must be finite, at least 0, and not all 0")
     return seen if kept.all() else seen.take(kept), weights[kept] / (mass / count)
+
+
+def for_each_observation(matrix: Matrix, given: ArrayLike, name: str) -> NDArray:
+    """From an entry for each of the matrix's values, or for each of its cells."""
+    entries, seen = as_real(given, name), as_observations(matrix)
+    if isinstance(matrix, Observations) and entries.shape == matrix.values.shape:
+        entries = entries[~np.isnan(matrix.values)]
+    elif entries.shape == matrix.shape:
+        entries = entries[seen.rows, seen.cols]
+    if entries.shape != seen.values.shape:
+        raise InputError(
+            f"{name} must have one entry for each of the {len(seen)} observations, "
+            f"or the data's shape {seen.shape}; their shape is {entries.shape}"
+        )
+    return entries
 
 
 def checked_norm_weights(

@@ -36,6 +36,8 @@ class Run(NamedTuple):
     places: slice
     originals: NDArray | slice
     side: RowSide
+    which: NDArray
+    """Of the posterior's limits each stored observation is, or -1. Empty if it has none."""
 
 
 def fold_in(
@@ -87,10 +89,14 @@ def runs(posterior: Posterior, seen: Observations) -> Iterator[Run]:
         )
         block = standard_block(part, posterior.col_centres, posterior.col_units)
         side = RowSide(block, posterior.rank + 2, posterior.system.dtype)
+        which = np.empty(0, int)
+        if limits := posterior.limits:
+            which = limits.find(used[part.rows], part.cols, part.values)[block.order]
+            side.censor(limits.cells(which, posterior.col_centres, posterior.col_units))
         if posterior.col_hints.size:
             sums = block.times(np.ones_like(block.values), posterior.col_hints)
             side.shifts = np.pad(sums / np.sqrt(side.lengths)[:, None], ((0, 0), (0, 1)))
-        yield Run(used, places, originals, side)
+        yield Run(used, places, originals, side, which)
 
 
 def without_empty_rows(seen: Observations) -> tuple[NDArray, Observations]:

@@ -11,6 +11,7 @@ from steadyrank.backends.cpu.entries import entries
 from steadyrank.backends.gaussians import Mixture, RowSystem
 from steadyrank.core.devices import Device
 from steadyrank.factor.likelihoods import Likelihood
+from steadyrank.factor.limits import Limits
 from steadyrank.factor.posterior.calibration import Calibration, Prediction
 from steadyrank.factor.posterior.doubt import doubt_by_count, doubt_by_pattern
 from steadyrank.factor.priors.columns import free_entries
@@ -77,6 +78,8 @@ class Posterior:
     rank_limited: bool = False
     """Whether more factors were still helping when the rank reached its limit."""
     copies_count_once: bool = False
+    limits: Limits | None = None
+    """Those of its rows' observations that are censored."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the caches: loaded read-only or unaligned, they would not suit the compiled kernels."""

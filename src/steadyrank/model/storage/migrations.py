@@ -40,12 +40,14 @@ def _from_version_1(content: Content) -> Content:
         },
         "scale_prior": {"dof": old["row_dof"], "largest": 1e4},
         "calibration": None,
+        "limits": None,
         "held_out": {"model": old["held_out_error"], "baseline": old["baseline_error"]},
     }
     signs = scale.get("signs", np.empty(0))
     walls = np.stack([np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)])
     absent = dict.fromkeys(("search", "fitted_rows", "reviewed", "row_facts", "earlier"))
     absent["choices"] = {"seed": 0, "rated": True, "fitted": None, "earlier": None}
+    content = content | {"table": content["table"] | {"censored": None}, "detection": None}
     return (
         absent
         | content

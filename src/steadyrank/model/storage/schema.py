@@ -13,11 +13,14 @@ from steadyrank.convex.tuning.record import Search
 from steadyrank.core.observations import Observations
 from steadyrank.factor.likelihoods import ShapedNoise, StudentNoise
 from steadyrank.factor.likelihoods.contamination import Contamination
+from steadyrank.factor.limits import Limits
 from steadyrank.factor.posterior import HeldOutErrors, Posterior
 from steadyrank.factor.posterior.calibration import Calibration
 from steadyrank.factor.priors.scales import RowScales
+from steadyrank.factor.soft_limits import SoftLimits
 from steadyrank.model.choosing import LazyChoices
 from steadyrank.model.components import Subspace
+from steadyrank.model.detection import Detection
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import Flagged, Review
 from steadyrank.model.scale import Scale
@@ -91,7 +94,7 @@ _TRIPLES = record(Observations, "rows cols values shape")
 _LABELS = record(Labels, "size names zone")
 _TABLE = record(
     Table,
-    "lines",
+    "lines censored",
     matrix=Codec(
         lambda matrix: _TRIPLES.write(matrix) if isinstance(matrix, Observations) else matrix,
         lambda content: _TRIPLES.read(content) if isinstance(content, dict) else content,
@@ -123,6 +126,7 @@ _POSTERIOR = record(
     scale_prior=record(RowScales, "dof largest"),
     calibration=record(Calibration, "shifts slopes spread_below spread_above errors margins marginals"),
     held_out=record(HeldOutErrors, "model baseline"),
+    limits=record(Limits, "rows cols values ends sides softness"),
 )
 _CHOICES = record(
     ChoiceModel,
@@ -144,4 +148,7 @@ MODEL = record(
     row_facts=record(RowFacts, "counts rarity"),
     choices=record(LazyChoices, "seed rated", fitted=_CHOICES, earlier=_CHOICES),
     earlier=_TRIPLES,
+    detection=record(
+        Detection, "codes limits shared", soft=record(SoftLimits, "levels deviations typical softness")
+    ),
 )

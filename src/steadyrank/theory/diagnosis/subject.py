@@ -10,7 +10,7 @@ from scipy.sparse import coo_array, csr_array
 from steadyrank.core.errors import InputError, InputTypeError, option
 from steadyrank.core.matrices import Absent, Matrix, as_observations
 from steadyrank.core.observations import Observations
-from steadyrank.tables import numeric_matrix
+from steadyrank.tables.read import censored_matrix
 
 LEADING_SHARE = 0.9
 """A model keeps many faint components that its priors hold in check. Those with this much variance count."""
@@ -52,7 +52,7 @@ def of_solution(
     outliers = solution.sparse()
     if not isinstance(outliers, np.ndarray | coo_array):
         raise InputTypeError("trust needs a solution of data in this process's memory, not of Dask data")
-    matrix = numeric_matrix(data, absent)
+    matrix = censored_matrix(data, absent)[0]
     if matrix.shape != solution.shape:
         raise InputError(f"data has shape {matrix.shape}, but the solution has shape {solution.shape}")
     rows, cols = map(np.arange, solution.shape) if labels is None else map(np.asarray, labels)
