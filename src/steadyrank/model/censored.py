@@ -52,7 +52,7 @@ class CensoredCells:
     def in_table(self, rng: np.random.Generator | None = None) -> NDArray:
         """The table's values, with estimates in place of its limits; or, with `rng`, independent draws."""
         values, count = self.table.values.copy(), len(self.places)
-        values.flat[self.places] = self.values(rng and rng.random(count), slice(count))
+        values.flat[self.places] = self.values(rng.random(count) if rng else None, slice(count))
         return values
 
     def overwrite(self, out: NDArray, rows: NDArray, cols: NDArray, probability: float | None = None) -> None:
