@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from steadyrank.convex.pursuit import sqrt_pcp as sqrt_pcp
     from steadyrank.convex.pursuit import stable_pcp as stable_pcp
     from steadyrank.convex.solution import Solution as Solution
+    from steadyrank.convex.tuning.outlier_pursuit import select_outlier_pursuit as select_outlier_pursuit
     from steadyrank.core.errors import ConvergenceWarning as ConvergenceWarning
     from steadyrank.core.errors import DataWarning as DataWarning
     from steadyrank.core.errors import EmptyColumnWarning as EmptyColumnWarning
@@ -52,6 +53,7 @@ _NAMES_BY_MODULE = {
     ],
     "estimators": ["RobustImputer", "RobustPCA"],
     "convex.completion": ["solve", "solve_path"],
+    "convex.tuning.outlier_pursuit": ["select_outlier_pursuit"],
     "convex.pursuit": ["low_rank_plus_sparse", "outlier_pursuit", "pcp", "sqrt_pcp", "stable_pcp"],
     "convex.solution": ["Solution"],
     "losses.cellwise": ["Absolute", "Huber", "Quantile", "Squared"],

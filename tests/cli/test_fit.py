@@ -111,3 +111,15 @@ def test_the_summary_names_what_was_skipped_and_what_an_earlier_run_left(cli):
     second = cli("fit", "log.csv", "--long", "--out", "r", "--no-report")
     assert "rows from user, columns from item, values from rating" in second.out
     assert second.err.endswith("perhaps on other data: completed.csv\n")
+
+
+def test_outlying_rows_are_flagged_and_named(cli):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(80, 2)) @ rng.normal(size=(2, 12)) + rng.normal(0, 0.2, (80, 12))
+    values[:6, 6:] += 15
+    pl.DataFrame(values).write_csv("t.csv")
+    assert "Outlying rows   6 at a false-alarm rate of 0.001" in cli("fit", "t.csv", "--out", "r").out
+    assert sorted(pl.read_csv("r/row_scores.csv").filter("flagged")["row"]) == list(range(6))
+    assert "6 flagged" in Path("r/report.html").read_text("utf-8")
+    assert cli("fit", "t.csv", "--row-alarm", 0.5, "--json").json["outlying_rows"] > 6
+    assert "--row-alarm" in cli("fit", "t.csv", "--row-alarm", 2).err

@@ -24,6 +24,7 @@ from steadyrank.cli.options import (
     with_reader,
 )
 from steadyrank.cli.output import output_paths, point_out_leftovers, progress_bar, show
+from steadyrank.core.arguments import require_chance
 from steadyrank.core.errors import InputError
 from steadyrank.core.progress import Step
 
@@ -46,6 +47,9 @@ def fit(
         int,
         Option(metavar="N", min=0, help="For multiple imputation, also write N randomly completed tables."),
     ] = 0,
+    row_alarm: Annotated[
+        float, Option(metavar="RATE", help="The chance that an ordinary row of a table is flagged.")
+    ] = 1e-3,
     report: Annotated[bool, Option(help="Write report.html.")] = True,
     lists: Annotated[
         bool, Option("--lists", help="For ratings, fit the model of choices now, not in each recommend.")
@@ -96,6 +100,7 @@ def fit(
 
     on_cluster = bool(scheduler or workers)
     check_device(device, on_cluster)
+    require_chance(row_alarm, "--row-alarm")
     if kind == "choices" and replace_outliers:
         raise InputError("--replace-outliers does not go with --kind choices, which has no outlying cells")
     if on_cluster and replace_outliers:
@@ -144,7 +149,7 @@ def fit(
             progress(Step("writing", 0))
             model.save(model_path)
             paths = {table: out / name for table, name in tables.items()}
-            files = [*results.write(model, paths, source.has_header, replace_outliers), model_path]
+            files = [*results.write(model, paths, source.has_header, replace_outliers, row_alarm), model_path]
             files += results.write_draws(model, draw_paths, source.has_header, seed)
             if report and not on_cluster:
                 progress(Step("drawing the report", 0.5))
@@ -153,9 +158,10 @@ def fit(
         summary = model.summary(lists=False)
     if out is not None:
         point_out_leftovers(out, files, file)
-    text = [str(summary), results.how_read(source), results.written(files)]
+    row_facts, row_line = results.outlying_rows(model, row_alarm)
+    text = [str(summary), row_line, results.how_read(source), results.written(files)]
     show(
-        summary.to_dict() | {"file_notes": source.notes, "files": files},
+        summary.to_dict() | row_facts | {"file_notes": source.notes, "files": files},
         as_json,
         "\n".join(filter(None, text)),
     )

@@ -15,10 +15,12 @@ from steadyrank.files.writers import require_writable
 from steadyrank.model.drawing import completed_tables
 from steadyrank.model.fraud import own_audit
 from steadyrank.model.model import Model
+from steadyrank.model.scores import ROW_FALSE_ALARM
 from steadyrank.tables import Labels
 
 ROW_TABLES = ("completed", "outliers", "row_scores", "coordinates")
 COLUMN_TABLES = ("column_scores", "components", "groups")
+_NAMED_ROWS = 8
 
 
 def names(tables: Iterable[str], table_format: Format, prefix: str = "") -> dict[str, str]:
@@ -31,13 +33,19 @@ def require_room(source: Source, table_format: Format) -> None:
         require_writable(source.data, f".{table_format}")
 
 
-def write(model: Model, paths: Mapping[str, Path], header: bool, replace_outliers: bool) -> list[Path]:
+def write(
+    model: Model,
+    paths: Mapping[str, Path],
+    header: bool,
+    replace_outliers: bool,
+    row_alarm: float = ROW_FALSE_ALARM,
+) -> list[Path]:
     """Write the tables named in `paths`, and return the paths of those that had something to say."""
     cols, paths = model.table.cols, dict(paths)
     completed = paths.pop("completed", None)
     makers = {
         "outliers": lambda: pl.DataFrame(model.outliers(with_labels=True)),
-        "row_scores": lambda: _worst_first(_with_row_labels(model, model.row_scores(parts=True))),
+        "row_scores": lambda: _row_scores(model, row_alarm),
         "coordinates": lambda: _with_row_labels(model, model.transform()),
         "column_scores": lambda: _worst_first(_frame(model, model.column_scores(parts=True), "col", cols)),
         "components": lambda: _frame(model, model.components(), "col", cols),
@@ -81,6 +89,16 @@ def how_read(source: Source) -> str:
     return _line("File", "; ".join(roles + source.notes))
 
 
+def outlying_rows(model: Model, false_alarm: float) -> tuple[dict[str, Any], str]:
+    """For a table: the facts, and a line for its summary."""
+    if model.kind != "table":
+        return {}, ""
+    rows = np.asarray(model.outlying_rows(false_alarm)["row"]).tolist()
+    named = ", ".join(map(str, rows[:_NAMED_ROWS])) + ", ..." * (len(rows) > _NAMED_ROWS)
+    text = f"{len(rows):,} at a false-alarm rate of {false_alarm:g}" + f": {named}" * bool(rows)
+    return {"outlying_rows": len(rows), "row_false_alarm": false_alarm}, _line("Outlying rows", text)
+
+
 def written(files: list[Path]) -> str:
     """A last line for a model's summary."""
     if not files:
@@ -91,6 +109,14 @@ def written(files: list[Path]) -> str:
 def _line(title: str, text: str) -> str:
     """In the layout of a model's summary; empty without a text."""
     return textwrap.fill(text, 100, initial_indent=f"{title:<16}", subsequent_indent=" " * 16)
+
+
+def _row_scores(model: Model, false_alarm: float) -> pl.DataFrame:
+    scores = _with_row_labels(model, model.row_scores(parts=True))
+    if model.kind == "table":
+        name = "flagged" if "flagged" not in scores.columns else "row_flagged"
+        scores = scores.with_columns(pl.Series(name, model.row_flags(false_alarm)))
+    return _worst_first(scores)
 
 
 def _groups(model: Model) -> pl.DataFrame:

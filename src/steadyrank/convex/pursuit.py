@@ -122,11 +122,10 @@ def outlier_pursuit(
 
     With `axis="rows"` (or 0) the outliers are whole rows. w is `sparse_penalty`. Among q columns only
     1 / sqrt(q) < w < 1 is useful; the default is 2 / sqrt(0.1 q), and at most 0.9.
+    Noisy data needs a `noise`; `select_outlier_pursuit` chooses both.
     """
-    if axis not in _AXES:
-        raise InputError(f"axis must be 'rows' (or 0) or 'columns' (or 1), not {axis!r}")
-    scaled = _one_value_a_cell(data)
-    line = _in_block(scaled, _AXES[axis])
+    given, scaled = line_of(axis), _one_value_a_cell(data)
+    line = _in_block(scaled, given)
     if sparse_penalty is None:
         sparse_penalty = min(
             2 / sqrt(0.1 * (scaled.block.height if line == "rows" else scaled.block.shape[1])), 0.9
@@ -183,6 +182,12 @@ def low_rank_plus_sparse(
         constant=scatter,
     )
     return formulation.solve(bounds, tol, max_iter, warm_start, progress, checkpoint)
+
+
+def line_of(axis: object) -> Line:
+    if axis not in _AXES:
+        raise InputError(f"axis must be 'rows' (or 0) or 'columns' (or 1), not {axis!r}")
+    return _AXES[axis]
 
 
 def _one_value_a_cell(matrix: Matrix) -> ScaledData:

@@ -15,6 +15,12 @@ def require_positive(value: Any, name: str, *, or_zero: bool = False) -> float:
     return float(value)
 
 
+def require_chance(value: Any, name: str) -> float:
+    if not 0 < value < 1:
+        raise InputError(f"{name} must lie between 0 and 1, not {value}")
+    return float(value)
+
+
 def require_count(value: Any, name: str) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise InputError(f"{name} must be a whole number of at least 1, not {value!r}")

@@ -27,6 +27,7 @@ from steadyrank.model.fit import fit
 from steadyrank.model.folding import solve_new_rows
 from steadyrank.model.model import Model
 from steadyrank.model.review import FALSE_ALARM
+from steadyrank.model.scores import without_far_rows
 
 _TAKEN_BY = {"sparse_penalty": EXACT, "noise": ("stable_pcp", "outlier_pursuit")}
 
@@ -133,12 +134,13 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, RowTransformer):
             method: Any = self.formulation
             model, solution = fit(matrix, method=method, kind="table", seed=seed, progress=False), None
             ordinary = model.row_counts > 0
+        kept = without_far_rows(model.posterior, np.flatnonzero(ordinary))
         self.model_, self.solution_ = model, solution
         self.n_components_ = count = self.n_components or max(model.rank, 1)
         found = (
-            self._of_estimate(model, ordinary)
+            self._of_estimate(model, kept)
             if count <= model.rank
-            else self._of_cleaned(model, count, seed)
+            else self._of_cleaned(model, kept if len(kept) >= count else slice(None), count, seed)
         )
         mean, axes, variances, total = found
         dtype = value_type(matrix)
@@ -172,8 +174,10 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, RowTransformer):
             found.total_variance,
         )
 
-    def _of_cleaned(self, model: Model, count: int, seed: int) -> tuple[NDArray, NDArray, NDArray, float]:
-        values = completed(model, FALSE_ALARM).astype(np.float64, copy=False)
+    def _of_cleaned(
+        self, model: Model, rows: NDArray | slice, count: int, seed: int
+    ) -> tuple[NDArray, NDArray, NDArray, float]:
+        values = completed(model, FALSE_ALARM)[rows].astype(np.float64, copy=False)
         mean, scale = values.mean(axis=0), max(len(values) - 1, 1)
         values -= mean
         _, sizes, axes = randomized_svd(values, count, random_state=seed)

@@ -19,7 +19,6 @@ from steadyrank.factor.saves import FORMAT
 from steadyrank.factor.scaling import Kind
 from steadyrank.model.blocks import observed_counts
 from steadyrank.model.choosing import LazyChoices
-from steadyrank.model.components import Subspace
 from steadyrank.model.counts import holds_choices
 from steadyrank.model.detection import modelled_limits, with_limits
 from steadyrank.model.model import Model
@@ -173,7 +172,7 @@ def fit(
         (posterior, surprise), search = fit_convex(
             observations, kind, loss, penalty, rank, seed, report, device
         )
-    row_counts, col_counts = observed_counts(table.matrix)
+    col_counts = observed_counts(table.matrix)[1]
     reviewed = surprise and Review.of(posterior, scale.modelled(table), FALSE_ALARM, surprise)
     if bounds is None:
         scale = with_walls(scale, posterior, observations, surprise)
@@ -181,7 +180,6 @@ def fit(
         table=table,
         posterior=posterior,
         scale=scale,
-        subspace=Subspace.of(posterior, row_counts > 0, col_counts > 0),
         col_counts=col_counts,
         missing=[float(code) for code in codes],
         absent=absent,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.core.errors import InputError
 from steadyrank.lockstep import Group
 from steadyrank.model import drawing, filling, fraud, prediction, ranking, scores
 from steadyrank.model.folding import folded_in, solve_new_rows
@@ -76,14 +77,25 @@ class Model(ModelParts):
 
     def row_scores(self, *, parts: bool = False) -> Any:
         """One number a row; higher is stranger. `parts` adds the figures that it comes from."""
-        facts = self.row_facts
-        rarity = (
-            facts.rarity if facts else scores.row_rarity(self.posterior, self.table.matrix, self.col_counts)
-        )
-        found = self._typical_rows.scores(
-            scores.row_positions(self.posterior), self.review().row_distances, rarity
-        )
+        found = {name: part.copy() for name, part in self._row_parts.items()}
         return self._scored("row", fraud.with_lockstep(found, fraud.own_audit(self)), parts)
+
+    def outlying_rows(self, false_alarm: float = scores.ROW_FALSE_ALARM, *, with_labels: bool = False) -> Any:
+        """A table of a table's strange rows, worst first: `row`, and the columns of `row_scores(parts=True)`.
+
+        A row of Gaussian data is listed with a probability of about `false_alarm`, or less.
+        """
+        found = self._row_parts
+        rows = np.flatnonzero(self.row_flags(false_alarm))
+        rows = rows[np.argsort(-found["score"][rows], kind="stable")]
+        listed = {"row": self.table.rows.take(rows)} | {name: part[rows] for name, part in found.items()}
+        return self.table.records(listed, rows if with_labels else None)
+
+    def row_flags(self, false_alarm: float = scores.ROW_FALSE_ALARM) -> NDArray[np.bool_]:
+        """`outlying_rows` as a mask, by position."""
+        if self.kind != "table":
+            raise InputError("only a table's rows are flagged; for a log see row_scores and groups")
+        return (self._row_parts["score"] > self.typical_rows.threshold(false_alarm)) & (self.row_counts > 0)
 
     def column_scores(self, *, parts: bool = False) -> Any:
         """`row_scores` for the columns."""
@@ -111,7 +123,11 @@ class Model(ModelParts):
         `long` is as in `fit`, and defaults to the fitted form.
         """
         return replace(
-            self, **folded_in(self, new_rows, long), fitted_rows=self._typical_rows, row_facts=None
+            self,
+            **folded_in(self, new_rows, long),
+            fitted_rows=self.typical_rows,
+            fixed_subspace=self.subspace,
+            row_facts=None,
         )
 
     def update(self, new: Any, *, long: Any = None) -> "Model":
@@ -159,11 +175,13 @@ class Model(ModelParts):
         return f"<Model: {self.shape[0]:,} x {self.shape[1]:,} {self.kind}, rank {self.rank}, {self.method}>"
 
     @cached_property
-    def _typical_rows(self) -> scores.Typical:
-        if facts := self.row_facts:
-            return scores.typical_of(self.posterior, facts.counts, self._review.row_distances, facts.rarity)
-        return self.fitted_rows or scores.typical_rows(
-            self.posterior, self.scale.modelled(self.table), self.row_counts, self.col_counts, self.reviewed
+    def _row_parts(self) -> dict[str, NDArray]:
+        facts = self.row_facts
+        rarity = (
+            facts.rarity if facts else scores.row_rarity(self.posterior, self.table.matrix, self.col_counts)
+        )
+        return self.typical_rows.scores(
+            scores.row_positions(self.posterior), self.review().row_distances, rarity
         )
 
     def _scored(self, axis: str, found: dict[str, NDArray], parts: bool) -> Any:

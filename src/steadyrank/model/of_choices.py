@@ -117,7 +117,7 @@ def _parts(table: Table, choices: LazyChoices, rank: int | None) -> dict[str, An
         "choices": choices,
         "posterior": posterior,
         "scale": Scale.of(table, False, None),
-        "subspace": subspace,
+        "fixed_subspace": subspace,
         "col_counts": counts,
     }
 

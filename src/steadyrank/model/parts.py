@@ -32,10 +32,10 @@ class ModelParts:
     table: Table
     posterior: Posterior
     scale: Scale
-    subspace: Subspace
     col_counts: NDArray  # of the fitted data
     missing: list[float]
     absent: Absent
+    fixed_subspace: Subspace | None = None  # by default it is worked out when first needed
     search: Search | None = None
     fitted_rows: scores.Typical | None = None  # what new rows are compared with; set by `fold_in`
     reviewed: Review | None = None  # from the last pass of the fit, which spares another
@@ -117,6 +117,21 @@ class ModelParts:
             raise InputError("censored values need a model of a table, fitted automatically in one process")
         unknown = np.full(self.shape[1], np.nan)
         return self.detection or Detection.of(self.table, [], unknown, self.scale.logged)
+
+    @cached_property
+    def subspace(self) -> Subspace:
+        if self.fixed_subspace:
+            return self.fixed_subspace
+        rows = np.flatnonzero(self.row_counts)
+        return Subspace.of(self.posterior, scores.without_far_rows(self.posterior, rows), self.known_cols)
+
+    @cached_property
+    def typical_rows(self) -> scores.Typical:
+        if facts := self.row_facts:
+            return scores.typical_of(self.posterior, facts.counts, self._review.row_distances, facts.rarity)
+        return self.fitted_rows or scores.typical_rows(
+            self.posterior, self.scale.modelled(self.table), self.row_counts, self.col_counts, self.reviewed
+        )
 
     @property
     def explained_variance(self) -> NDArray:

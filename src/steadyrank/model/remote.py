@@ -22,7 +22,6 @@ from steadyrank.factor.posterior.posterior import ROW_FIELDS
 from steadyrank.factor.scaling import Kind
 from steadyrank.model import scores
 from steadyrank.model.blocks import observed_counts
-from steadyrank.model.components import Subspace
 from steadyrank.model.model import Model
 from steadyrank.model.preparation import prepare
 from steadyrank.model.review import FALSE_ALARM, PRIOR_CELLS, Flagged, Review
@@ -146,7 +145,6 @@ def _joined(parts: list[_Part], shards: Shards, table: Table, settings: FitOptio
         table=replace(table, matrix=outliers),
         posterior=posterior,
         scale=scale,
-        subspace=Subspace.of(posterior, counts > 0, col_counts > 0),
         col_counts=col_counts,
         missing=[float(code) for code in settings.missing],
         absent="missing",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.core.errors import InputError
+from steadyrank.core.arguments import require_chance
 from steadyrank.core.matrices import Matrix
 from steadyrank.factor.posterior import Posterior
 from steadyrank.factor.posterior.folding import judge
@@ -42,8 +42,7 @@ class Review:
         cls, posterior: Posterior, matrix: Matrix, false_alarm: float, known: Surprise | None = None
     ) -> "Review":
         """`known` is the last pass over this very matrix, which spares another."""
-        if not 0 < false_alarm < 1:
-            raise InputError(f"false_alarm must lie between 0 and 1, not {false_alarm}")
+        require_chance(false_alarm, "false_alarm")
         # A line's own noise level would excuse it, so each is judged by the common one.
         own = posterior.likelihood.noise
         noise, threshold = (

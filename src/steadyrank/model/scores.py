@@ -1,14 +1,17 @@
-"""How strange a row or a column is, from its distance to the subspace and its distance within it."""
+"""How strange a row or a column is, from its distances to the subspace, within it and from its like."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
+from steadyrank.core.arguments import require_chance
 from steadyrank.core.matrices import Matrix
 from steadyrank.core.observations import Observations
 from steadyrank.factor.posterior import Posterior
 from steadyrank.model.blocks import observed_blocks
+from steadyrank.model.isolation import Neighbourhood
 from steadyrank.model.review import FALSE_ALARM, PRIOR_CELLS, Review
 
 _SAMPLE_ROWS = 2000
@@ -18,6 +21,12 @@ _CORE_STEPS = 10
 # The cube root of a chi-squared variable is nearly Gaussian (Wilson and Hilferty).
 _POWER = 2 / 3
 _LEAST_SPREAD = 0.02
+_WITHIN_HANDICAP = 2.0  # one ellipsoid fits groups of rows badly, so their neighbours count for more
+_SOFTNESS = 0.3  # what the soft maximum adds to a high part
+ROW_FALSE_ALARM = 1e-3
+_DROPPED = 1e-4  # as a false-alarm rate: clean data should keep its ordinary components
+_FEWEST_TO_DROP = 30  # among fewer rows, a few alike are more often a treatment than a fault
+_MOST_JUDGED = 200_000  # rows, which fix the components well enough
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +45,9 @@ class Typical:
     whitening: NDArray
     medians: NDArray
     spreads: NDArray
+    neighbourhood: Neighbourhood | None = None  # of a table's rows
+    off_share: float = 1.0  # of a row's dimensions, that lie off the subspace
+    size: int = _SAMPLE_ROWS  # how many lines these figures come from
 
     @classmethod
     def of(cls, factors: NDArray, distances: NDArray, rarity: NDArray | None = None) -> "Typical":
@@ -49,10 +61,25 @@ class Typical:
     def scores(
         self, factors: NDArray, distances: NDArray, rarity: NDArray | None = None
     ) -> dict[str, NDArray]:
-        """The score is the largest of the parts, each in robust deviations above its median."""
+        """The score is the largest of the parts, each in robust deviations above its median.
+
+        For a table's rows it is a soft maximum, so that parts which agree add up.
+        """
         parts = self._parts(factors, distances, rarity)
         deviations = (np.column_stack(list(parts.values())) ** _POWER - self.medians) / self.spreads
-        return {"score": deviations.max(axis=1)} | parts
+        if self.neighbourhood is None:
+            return {"score": deviations.max(axis=1)} | parts
+        isolations = self.neighbourhood.isolations(factors[:, :-1])
+        # The distance to the subspace says little if few dimensions are left to it.
+        off = deviations[:, 0] + 2 * np.log(self.off_share)
+        placed = np.logaddexp(isolations, deviations[:, 1] - _WITHIN_HANDICAP)
+        return {"score": np.logaddexp(off, placed)} | parts | {"isolation": isolations}
+
+    def threshold(self, false_alarm: float) -> float:
+        """The score that a Gaussian row of a table exceeds at most this often."""
+        require_chance(false_alarm, "false_alarm")
+        # Medians and their deviations are themselves in doubt, about as the variance of a third as many.
+        return float(-stdtrit(max(self.size / 3, 1), false_alarm / 3)) + _SOFTNESS
 
     def _parts(self, factors: NDArray, distances: NDArray, rarity: NDArray | None) -> dict[str, NDArray]:
         within = np.linalg.norm((factors - self.centre) @ self.whitening, axis=1)
@@ -114,9 +141,35 @@ def typical_rows(
 def typical_of(posterior: Posterior, counts: NDArray, distances: NDArray, rarity: NDArray | None) -> Typical:
     """`typical_rows` from figures that are known for every row."""
     sample = _sample_of_rows(counts)
-    return Typical.of(
+    typical = Typical.of(
         row_positions(posterior)[sample], distances[sample], None if rarity is None else rarity[sample]
     )
+    if posterior.kind != "table":
+        return typical
+    width = posterior.shape[1]
+    return replace(
+        typical,
+        neighbourhood=Neighbourhood.of(posterior, sample),
+        off_share=max(width - posterior.rank, 1) / width,
+        size=len(sample),
+    )
+
+
+def without_far_rows(posterior: Posterior, rows: NDArray) -> NDArray:
+    """Those of a table's `rows` that its components are taken from.
+
+    Only a row's place can turn a component, so its distance to the subspace is not asked for.
+    """
+    if posterior.kind != "table" or len(rows) < _FEWEST_TO_DROP or not posterior.rank:
+        return rows
+    rng, positions = np.random.default_rng(0), row_positions(posterior)
+    sample = rng.permutation(rows)[:_SAMPLE_ROWS]
+    typical = Typical.of(positions[sample], np.ones(len(sample)))
+    typical = replace(typical, neighbourhood=Neighbourhood.of(posterior, sample), size=len(sample))
+    if len(rows) > _MOST_JUDGED:
+        rows = np.sort(rng.choice(rows, _MOST_JUDGED, replace=False))
+    found = typical.scores(positions[rows], np.zeros(len(rows)))["score"]
+    return rows[found <= max(typical.threshold(_DROPPED), np.median(found))]
 
 
 def _sample_of_rows(counts: NDArray) -> NDArray:

@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from steadyrank.backends.cpu.threads import serial_blas
 from steadyrank.core.errors import InputError
 from steadyrank.core.matrices import as_observations
 from steadyrank.core.observations import Observations
 from steadyrank.factor.posterior.updating import absorb
-from steadyrank.model.components import Subspace
 from steadyrank.model.detection import modelled_limits
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.scale import Scale
@@ -57,13 +55,11 @@ def updated(model: ModelParts, new: Any, long: Any) -> dict[str, Any]:
     col_counts = np.bincount(added.cols, minlength=added.shape[1])
     col_counts[: model.shape[1]] += model.col_counts
     free_rows = np.union1d(scale.free_rows, rows_past_walls(scale.walls, added, np.empty(0, int)))
-    with serial_blas():
-        subspace = Subspace.of(posterior, posterior.row_counts > 0, col_counts > 0)
     return {
         "table": table,
         "posterior": posterior,
         "scale": replace(scale, free_rows=free_rows),
-        "subspace": subspace,
+        "fixed_subspace": None,
         "col_counts": col_counts,
         "choices": model.choices.successor(),
         "reviewed": None,

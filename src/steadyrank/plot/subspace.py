@@ -39,8 +39,9 @@ def spectrum(model: Model, *, figure: FigureBase | None = None) -> Any:
 
 
 def row_scores(model: Model, *, figure: FigureBase | None = None) -> Any:
-    """Each row's distance to the subspace against its distance within it. Scores above 3 are red.
+    """Each row's distance to the subspace against its distance within it.
 
+    Red marks a table's `outlying_rows`, and in ratings the scores above 3.
     The strangest rows are named. Of many rows, the 200 strangest and a sample of the others are drawn.
     """
     model.review()  # a model of choices has no distances, and says so
@@ -53,16 +54,18 @@ def outlier_map(model: Model, found: dict[str, NDArray], figure: FigureBase | No
     scores, x, y = found["score"], found["distance_within"], found["distance_to"]
     worst = excerpts.highest(scores, _WORST)
     rows = np.union1d(canvas.spread(len(scores), _POINTS), worst)
-    strange = scores[rows] > _STRANGE
+    flags = model.row_flags() if model.kind == "table" else scores > _STRANGE
+    strange = flags[rows]
     for chosen, colour, size in (
         (rows[~strange], canvas.ESTIMATE, _dot(rows)),
         (rows[strange], canvas.OUTLIER, _dot(rows) + 2),
     ):
         axes.plot(x[chosen], y[chosen], ".", color=colour, ms=size, mew=0, alpha=0.7)
     axes.margins(0.08)
-    named = worst[:_NAMED][scores[worst[:_NAMED]] > _STRANGE]
+    named = worst[:_NAMED][flags[worst[:_NAMED]]]
     _name_points(axes, x[named], y[named], excerpts.row_names(model, named))
-    title = f"{np.count_nonzero(scores > _STRANGE):,} of {len(scores):,} rows score above {_STRANGE:g}"
+    verdict = "are flagged" if model.kind == "table" else f"score above {_STRANGE:g}"
+    title = f"{np.count_nonzero(flags):,} of {len(scores):,} rows {verdict}"
     canvas.describe(axes, title, "distance within the subspace", "distance to the subspace")
     return figure
 

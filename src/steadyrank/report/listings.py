@@ -36,7 +36,10 @@ def worst_cells(model: Model) -> list[Column]:
 
 def worst_rows(model: Model, found: dict[str, NDArray]) -> list[Column]:
     rows = excerpts.highest(found["score"], LINES)
-    return [*_row_labels(model, rows), *_figures(rows, model.row_counts, _outliers(model, 0), found)]
+    columns = [*_row_labels(model, rows), *_figures(rows, model.row_counts, _outliers(model, 0), found)]
+    if model.kind == "table":
+        columns.append(Column("flagged", ["yes" * flag for flag in model.row_flags()[rows].tolist()]))
+    return columns
 
 
 def worst_columns(model: Model) -> list[Column]:

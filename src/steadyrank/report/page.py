@@ -16,6 +16,7 @@ from steadyrank import plot
 from steadyrank.core.atomic import atomic_path
 from steadyrank.model.fraud import pushed_labels
 from steadyrank.model.model import Model
+from steadyrank.model.scores import ROW_FALSE_ALARM
 from steadyrank.plot.excerpts import distances
 from steadyrank.plot.subspace import outlier_map
 from steadyrank.report import listings
@@ -58,6 +59,8 @@ def _page(model: Model, title: str) -> str:
         cells=[] if model.kind == "choices" else listings.worst_cells(model),
         groups=listings.groups(model),
         pushed=pushed_labels(model),
+        flagged_rows=np.count_nonzero(model.row_flags()) if model.kind == "table" else None,
+        rows_by_chance=ROW_FALSE_ALARM * np.count_nonzero(model.row_counts),
         rows=listings.worst_rows(model, row_scores),
         columns=listings.worst_columns(model),
     )

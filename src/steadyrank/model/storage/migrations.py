@@ -48,9 +48,12 @@ def _from_version_1(content: Content) -> Content:
     absent = dict.fromkeys(("search", "fitted_rows", "reviewed", "row_facts", "earlier"))
     absent["choices"] = {"seed": 0, "rated": True, "fitted": None, "earlier": None}
     content = content | {"table": content["table"] | {"censored": None}, "detection": None}
+    typical = content.get("fitted_rows")
     return (
         absent
         | content
+        | {"fixed_subspace": content["subspace"]}
+        | {"fitted_rows": typical and typical | {"neighbourhood": None, "off_share": 1.0, "size": 2000}}
         | {"posterior": posterior, "scale": scale | {"walls": walls, "free_rows": np.empty(0, int)}}
     )
 

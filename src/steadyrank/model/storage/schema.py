@@ -21,6 +21,7 @@ from steadyrank.factor.soft_limits import SoftLimits
 from steadyrank.model.choosing import LazyChoices
 from steadyrank.model.components import Subspace
 from steadyrank.model.detection import Detection
+from steadyrank.model.isolation import Neighbourhood
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import Flagged, Review
 from steadyrank.model.scale import Scale
@@ -139,9 +140,13 @@ MODEL = record(
     table=_TABLE,
     posterior=_POSTERIOR,
     scale=record(Scale, "logged shifts floors low high walls free_rows"),
-    subspace=record(Subspace, "centre rotation axes variances total_variance"),
+    fixed_subspace=record(Subspace, "centre rotation axes variances total_variance"),
     search=record(Search, "loss kappa penalty objective gap converged"),
-    fitted_rows=record(Typical, "centre whitening medians spreads"),
+    fitted_rows=record(
+        Typical,
+        "centre whitening medians spreads off_share size",
+        neighbourhood=record(Neighbourhood, "metric reference knots"),
+    ),
     reviewed=record(
         Review, "row_distances col_distances", flagged=record(Flagged, "places rows cols expected scores")
     ),
