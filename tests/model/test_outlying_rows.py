@@ -42,9 +42,14 @@ def test_a_cluster_is_flagged_and_buys_no_component(count):
     assert sorted(model.outlying_rows(1e-5)["row"]) == list(range(count))
     assert model.explained_variance[2:].sum() < 0.01 * model.explained_variance.sum()
     assert subspace_angles(sr.RobustPCA(2).fit(data).components_.T, basis.T).max() < 0.05
-    # Its rows agree with themselves, so they are still filled and kept.
-    new = np.where(np.arange(30) == 25, np.nan, data[:1])
-    assert model.fold_in(new).clean()[0, 25] == pytest.approx(data[0, 25], abs=1)
+
+
+def test_flagged_rows_that_agree_with_themselves_are_still_filled():
+    data = with_cluster(20)[0]
+    truth, data[0, 25] = data[0].copy(), np.nan
+    model = sr.fit(data)
+    assert model.row_flags()[0]
+    np.testing.assert_allclose(model.clean()[0], truth, atol=1)
 
 
 def test_a_row_between_two_groups_is_strange():

@@ -81,11 +81,11 @@ def _metric(posterior: Posterior, units: NDArray) -> NDArray:
 
 
 def _knots(points: NDArray, chosen: NDArray, rng: np.random.Generator) -> NDArray:
-    """With the shape of simulated Gaussian rows like the `chosen`, and the real rows' median and spread."""
+    """With the shape of simulated Gaussian rows like the `chosen`, and the median and spread of those."""
     ordinary = points[chosen] - points[chosen].mean(axis=0)
     root = np.linalg.qr(ordinary, mode="r") / np.sqrt(len(ordinary))
     simulated = rng.standard_normal((_SIMULATED_ROWS, len(root))) @ root
-    ideal, real = _distances(simulated, simulated[: len(points)]), _distances(points, points)
+    ideal, real = _distances(simulated, simulated[: len(points)]), _distances(points[chosen], points)
     (median, spread), (ideal_median, ideal_spread) = map(_medians_and_spreads, (real, ideal))
     stretch = np.maximum(spread / ideal_spread, median / ideal_median)
     quantiles = np.quantile(ideal, ndtr(_KNOTS), axis=1).T

@@ -146,11 +146,12 @@ def typical_of(posterior: Posterior, counts: NDArray, distances: NDArray, rarity
     )
     if posterior.kind != "table":
         return typical
-    width = posterior.shape[1]
+    noise = posterior.likelihood.noise
+    leverages = posterior.typical_doubts / (noise + posterior.typical_doubts)
     return replace(
         typical,
         neighbourhood=Neighbourhood.of(posterior, sample),
-        off_share=max(width - posterior.rank, 1) / width,
+        off_share=max(1 - float(leverages.mean()), 1 / len(noise)),
         size=len(sample),
     )
 
