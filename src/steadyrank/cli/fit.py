@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from steadyrank.cli.by_column import by_column
+from steadyrank.cli.by_column import bounds_of, by_column
 from steadyrank.cli.cluster import Scheduler, Workers, is_large_log, opened
 from steadyrank.cli.options import (
     Checkpoint,
@@ -69,8 +69,18 @@ def fit(
         list[str] | None,
         Option(metavar="COLUMN", help="Keep this column off the log scale. May be repeated."),
     ] = None,
-    low: Annotated[float | None, Option(metavar="X", help="No estimate goes below this.")] = None,
-    high: Annotated[float | None, Option(metavar="X", help="No estimate goes above this.")] = None,
+    low: Annotated[
+        list[str] | None, Option(metavar="[COLUMN=]X", help="No estimate goes below this.")
+    ] = None,
+    high: Annotated[
+        list[str] | None, Option(metavar="[COLUMN=]X", help="No estimate goes above this.")
+    ] = None,
+    categories: Annotated[
+        bool, Option("--categories", help="Also model and fill the text columns; whole numbers stay whole.")
+    ] = False,
+    category: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="This column holds classes. May be repeated.")
+    ] = None,
     detection_limit: Annotated[
         list[str] | None,
         Option(metavar="[COLUMN=]X", help="The limit of the non-detects, instead of learning it."),
@@ -118,6 +128,8 @@ def fit(
                 raise InputError("--index applies to wide tables")
         else:
             source, labelled = read(file), None
+        if categories or category:
+            source.arguments["categories"] = [True] * categories + (category or [])
         tables = results.names(results.ROW_TABLES + results.COLUMN_TABLES, table_format)
         if out is not None:
             results.require_room(source, table_format)
@@ -126,7 +138,7 @@ def fit(
         data, arguments = labelled or source.data, source.arguments
         if isinstance(data, sr.Observations):  # so that ids come back as the file counts them
             data, arguments = source.frame(), arguments | {"long": True}
-        bounds = None if low is None and high is None else (low, high)
+        bounds = bounds_of(low or [], high or [], lambda: labelled or source.table())
         choices: dict[str, Any] = {
             "method": method,
             "kind": kind,
@@ -182,4 +194,8 @@ def _logged_columns(table: "Table", linear: list[str]) -> list[Any]:
     modelled = {str(name): name for name in table.cols.values.tolist()}
     if unknown := set(linear) - modelled.keys():
         raise InputError(f"--linear names {unknown.pop()!r}, which is not a modelled column")
-    return [name for text, name in modelled.items() if text not in linear]
+    return [
+        name
+        for (text, name), skip in zip(modelled.items(), table.indicators, strict=True)
+        if not (skip or text in linear)
+    ]

@@ -18,7 +18,7 @@ from steadyrank.model.model import Model
 from steadyrank.model.scores import ROW_FALSE_ALARM
 from steadyrank.tables import Labels
 
-ROW_TABLES = ("completed", "outliers", "row_scores", "coordinates")
+ROW_TABLES = ("completed", "outliers", "contradictions", "probabilities", "row_scores", "coordinates")
 COLUMN_TABLES = ("column_scores", "components", "groups")
 _NAMED_ROWS = 8
 
@@ -45,6 +45,8 @@ def write(
     completed = paths.pop("completed", None)
     makers = {
         "outliers": lambda: pl.DataFrame(model.outliers(with_labels=True)),
+        "contradictions": lambda: pl.DataFrame(model.contradictions()),
+        "probabilities": lambda: _probabilities(model),
         "row_scores": lambda: _row_scores(model, row_alarm),
         "coordinates": lambda: _with_row_labels(model, model.transform()),
         "column_scores": lambda: _worst_first(_frame(model, model.column_scores(parts=True), "col", cols)),
@@ -53,6 +55,10 @@ def write(
     }
     if model.kind == "choices":
         completed, _ = None, paths.pop("outliers", None)
+    if not model.classifiers:
+        paths = {
+            table: path for table, path in paths.items() if table not in ("contradictions", "probabilities")
+        }
     if "groups" in paths and own_audit(model) is None:
         del paths["groups"]
     # A long table keeps its lines, so without gaps it would only be copied.
@@ -117,6 +123,17 @@ def _row_scores(model: Model, false_alarm: float) -> pl.DataFrame:
         name = "flagged" if "flagged" not in scores.columns else "row_flagged"
         scores = scores.with_columns(pl.Series(name, model.row_flags(false_alarm)))
     return _worst_first(scores)
+
+
+def _probabilities(model: Model) -> pl.DataFrame:
+    """A line for each level of each gap in a category."""
+    parts = []
+    for category in model.table.layout.categories:
+        gaps = category.decoded(model.table.values) < 0
+        chances = model.probabilities(category.name).filter(gaps)
+        lines = chances.unpivot(index="row", variable_name="level", value_name="probability")
+        parts.append(lines.insert_column(1, pl.lit(str(category.name)).alias("col")))
+    return pl.concat(parts).sort("row", maintain_order=True)
 
 
 def _groups(model: Model) -> pl.DataFrame:

@@ -37,7 +37,8 @@ def read_for(model: Model, path: Path, read: Reader) -> Source:
     table = model.table
     fitted_long = table.layout.long if model.row_facts else isinstance(table.matrix, Observations)
     long = bool(fitted_long) or read.keywords["long"]
-    names = [str(name) for name in (table.layout.long or [] if long else table.cols.values.tolist())]
+    wide = [*table.cols.values[~table.indicators].tolist(), *(each.name for each in table.layout.categories)]
+    names = [str(name) for name in (table.layout.long or [] if long else wide)]
     if not long and names == [str(place) for place in table.layout.positions or range(len(names))]:
         names = []  # they were made up, for a file without a header
     missing = [*model.missing, *(read.keywords["missing"] or [])]

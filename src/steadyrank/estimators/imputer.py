@@ -1,6 +1,7 @@
 """Fill gaps, and replace outliers, inside a pipeline."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
 import narwhals.stable.v2 as nw
@@ -41,7 +42,8 @@ def completed(model: Model, false_alarm: float | None) -> NDArray:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EmptyColumnWarning)
         values = model.impute() if false_alarm is None else model.clean(false_alarm)
-    values[:, ~model.known_cols] = np.nan_to_num(values[:, ~model.known_cols])
+    if isinstance(values, np.ndarray):
+        values[:, ~model.known_cols] = np.nan_to_num(values[:, ~model.known_cols])
     return values
 
 
@@ -58,9 +60,10 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         A code, such as -200, that marks a gap. NaN, pandas.NA and masked cells always do.
     keep_empty_features : bool, default=False
         Fill the columns that `fit` never observed with 0, instead of dropping them with a warning.
-    method, kind, rank, log, bounds, nondetect, detection_limit
+    method, kind, rank, log, bounds, nondetect, detection_limit, categories
         As in `steadyrank.fit`. `log` takes True or a list of columns, by name or position.
         `detection_limit` is a number, or one for each column. A frame may hold cells such as `<0.05`.
+        With `categories`, a frame comes back as a frame, with each column in its own type.
     absent : {"zero", "missing"}, default="zero"
         What the cells that a sparse matrix does not store are. The output is dense either way.
     random_state : int, RandomState or None, default=0
@@ -83,6 +86,7 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         "rank": COUNT | NONE,
         "log": BOOLEAN | LIST,
         "bounds": LIST | NONE,
+        "categories": BOOLEAN | LIST,
         "nondetect": NUMBER | WORD | LIST | NONE,
         "detection_limit": NUMBER | LIST | NONE,
     }
@@ -99,6 +103,7 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         rank: int | None = None,
         log: Any = False,
         bounds: Bounds | None = None,
+        categories: Any = False,
         nondetect: Any = None,
         detection_limit: Any = None,
         absent: Absent = "zero",
@@ -113,6 +118,7 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         self.rank = rank
         self.log = log
         self.bounds = bounds
+        self.categories = categories
         self.nondetect = nondetect
         self.detection_limit = detection_limit
         self.absent = absent
@@ -129,7 +135,9 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
             nondetect=self.nondetect,
             detection_limit=self._by_position(self.detection_limit, "detection_limit"),
             log=self._by_position(self.log, "log"),
-            bounds=self.bounds,
+            bounds=self._by_position(self.bounds, "bounds") if hasattr(self.bounds, "items") else self.bounds,
+            categories=self._by_position(self.categories, "categories"),
+            columns=None if self.categories is False else self._features,
             rank=self.rank,
             seed=self._seed(),
             progress=False,
@@ -146,22 +154,22 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
 
     def fit_transform(self, X: Any, y: Any = None) -> NDArray:
         """Fit, and return `X` completed from the rows that the fit has solved already."""
-        return self._output(self._completed(self.fit(X).model_))
+        return self._output(self._completed(self.fit(X).model_), X)
 
     def transform(self, X: Any) -> NDArray:
         """`X` completed. A row's result does not depend on the other rows."""
-        X = self._read_any(X, fitting=False)
+        given, X = X, self._read_any(X, fitting=False)
         if (
             self.replace_outliers
             or not isinstance(X, np.ndarray)
             or self.model_.missing
             or self.model_.nondetect
         ):
-            return self._output(self._completed(self.model_.fold_in(X)))
+            return self._output(self._completed(self.model_.fold_in(X)), given)
         values, gapped = X.copy(), np.isnan(X).any(axis=1)
         if gapped.any():
             values[gapped] = self._completed(self.model_.fold_in(X[gapped]))
-        return self._output(values)
+        return self._output(values, given)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray:
         """The input's names, without those of dropped features."""
@@ -169,16 +177,24 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
 
     @property
     def _kept(self) -> NDArray:
+        if self.categories is not False:  # a frame keeps all its columns
+            return np.ones(self.n_features_in_, bool)
         return self.model_.known_cols | self.keep_empty_features
 
     def _completed(self, model: Model) -> NDArray:
         return completed(model, self.false_alarm if self.replace_outliers else None)
 
-    def _output(self, values: NDArray) -> NDArray:
+    def _output(self, values: Any, given: Any) -> Any:
+        if self.categories is not False:
+            if not nw.dependencies.is_into_dataframe(given):
+                return values.to_numpy(writable=True)
+            return replace(Frame.of(given), body=nw.from_native(values)).native()
         return values if self._kept.all() else values[:, self._kept]
 
     def _read_any(self, X: Any, *, fitting: bool) -> Any:
         """A frame with censored text becomes a table by position."""
+        if self.categories is not False:
+            return self._as_frame(X, fitting)
         if not (nw.dependencies.is_into_dataframe(X) and self._holds_text(frame := Frame.of(X))):
             return self._read(X, fitting=fitting)
         check_parameters(self, self._allowed) if fitting else check_is_fitted(self)
@@ -188,6 +204,21 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
             body, columns=frame.body.columns, missing=self._gap_codes, nondetect=self.nondetect
         )
         return Table(table.matrix, Labels(len(table.rows)), labels, censored=table.censored)
+
+    def _as_frame(self, X: Any, fitting: bool) -> Any:
+        """Categories need a frame. Its columns are named by position."""
+        if not nw.dependencies.is_into_dataframe(X):
+            import polars as pl
+
+            X = pl.from_numpy(np.asarray(self._read(X, fitting=fitting)), orient="row").fill_nan(None)
+            return X.rename(dict(zip(X.columns, self._features, strict=True)))
+        check_parameters(self, self._allowed) if fitting else check_is_fitted(self)
+        validate_data(self, X, reset=fitting, skip_check_array=True)
+        return Frame.of(X).body.to_native()
+
+    @property
+    def _features(self) -> list[str]:
+        return [str(position) for position in range(self.n_features_in_)]
 
     @property
     def _gap_codes(self) -> list[float]:
@@ -207,4 +238,8 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
             return given
         if unknown := [name for name in given if isinstance(name, str) and name not in positions]:
             raise InputError(f"{argument} names {unknown[0]!r}, which is not a feature")
-        return [positions.get(name, name) if isinstance(name, str) else name for name in given]
+        found = [positions[name] if isinstance(name, str) else name for name in given]
+        named = self.categories is not False and not (
+            argument == "detection_limit" and not hasattr(self.detection_limit, "items")
+        )
+        return list(map(str, found)) if named else found

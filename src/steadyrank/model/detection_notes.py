@@ -41,7 +41,12 @@ def nondetect_hint(model: ModelParts) -> str:
 
 def _gaps_are_low(model: ModelParts, rows: np.ndarray) -> bool:
     """Gaps in one row count as one, since they share its level."""
-    gaps = np.isnan(model.table.values[rows]) & model.known_cols & (model.row_counts[rows, None] > 0)
+    gaps = (
+        np.isnan(model.table.values[rows])
+        & model.known_cols
+        & ~model.table.indicators
+        & (model.row_counts[rows, None] > 0)
+    )
     if (count := np.count_nonzero(gaps.any(axis=1))) < _FEWEST_GAPS or not model.rank:
         return False
     estimates = model.posterior.dense(rows)

@@ -17,6 +17,7 @@ from steadyrank.factor.posterior import Posterior, drawing
 from steadyrank.factor.posterior.chaining import Chain, suits_chain
 from steadyrank.factor.posterior.folding import judge
 from steadyrank.model import filling
+from steadyrank.model.classes import draw_classes
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import FALSE_ALARM
 from steadyrank.model.steps import Steps
@@ -55,6 +56,8 @@ def completed_tables(
             exact = replace(table, matrix=seen, censored=None), replace(model.posterior, limits=None)
             return filling.filled(replace(model, table=exact[0], posterior=exact[1]), None, every_cell=True)
         values.flat[places] = drawn
+        if model.classifiers:
+            draw_classes(model, values, rng)
         return table.restore(values)
 
     return map(completed, _drawn_cells(model, rows, cols, count, rng))

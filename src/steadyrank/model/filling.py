@@ -11,6 +11,7 @@ from steadyrank.core.matrices import cell_numbers
 from steadyrank.core.memory import require_memory
 from steadyrank.core.observations import Observations
 from steadyrank.model.blocks import row_blocks
+from steadyrank.model.classes import CONTRADICTION, fill_classes
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.prediction import means
 from steadyrank.model.review import Flagged
@@ -41,6 +42,7 @@ def filled(model: ModelParts, flagged: Flagged | None, every_cell: bool) -> Any:
         return _from_triples(model, matrix, flagged, unfilled)
     if flagged is not None:
         values.flat[flagged.places] = model.scale.restored(flagged.expected, flagged.cols, flagged.rows)
+    fill_classes(model, values, None if flagged is None else CONTRADICTION)
     return table.restore(values)
 
 
@@ -49,7 +51,8 @@ def estimated(model: ModelParts, every_cell: bool) -> Any:
         model.require_data("an estimate for each line", "pass the lines to predict")
     table, matrix = model.table, model.table.matrix
     if not isinstance(matrix, Observations):
-        return table.restore(_dense(model, matrix.dtype))
+        fill_classes(model, values := _dense(model, matrix.dtype), None, every=True)
+        return table.restore(values)
     if table.layout.long and not every_cell:
         return table.restore(means(model, matrix.rows, matrix.cols))
     return _every_cell(model, _dense(model, matrix.values.dtype))

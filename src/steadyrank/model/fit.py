@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -19,13 +20,14 @@ from steadyrank.factor.saves import FORMAT
 from steadyrank.factor.scaling import Kind
 from steadyrank.model.blocks import observed_counts
 from steadyrank.model.choosing import LazyChoices
+from steadyrank.model.classes import fit_classifiers
 from steadyrank.model.counts import holds_choices
 from steadyrank.model.detection import modelled_limits, with_limits
 from steadyrank.model.model import Model
 from steadyrank.model.of_choices import fit_to_choices
 from steadyrank.model.preparation import prepare
 from steadyrank.model.review import FALSE_ALARM, Review
-from steadyrank.model.scale import Bounds
+from steadyrank.model.scale import Bounds, by_column
 from steadyrank.model.walls import with_walls
 from steadyrank.tables.read import read_table
 from steadyrank.tables.table import Table, as_list
@@ -43,6 +45,7 @@ def fit(
     missing: Any = (),
     nondetect: Any = (),
     detection_limit: Any = None,
+    categories: Any = False,
     log: Any = False,
     bounds: Bounds | None = None,
     rank: int | None = None,
@@ -72,9 +75,12 @@ def fit(
         nondetect: Codes, such as 0 or NaN, that mean "under the limit". `<0.05`, `>100` and `ND` need none.
         detection_limit: Their limit: a number, one for each column (also by name), or one for each cell.
             It is learned if left out.
+        categories: True for a wide frame's text columns, or the names of columns of classes, to model and
+            fill. Booleans and integers are then filled in their own types too.
         log: True, or the columns, to model logarithms. Results come back in the data's units.
-        bounds: (low, high) for all estimates; either may be None. By default, estimates stop where the
-            observations plainly do: at the ends of a rating scale, or at 0 in a column of one sign.
+        bounds: (low, high) for all estimates, or a pair for each column, also by name; an end may be None.
+            By default, estimates stop where the observations
+             plainly do: at the ends of a rating scale, or at 0 in a column of one sign.
         rank: The number of factors; for "convex", the largest allowed.
         loss: For "convex": "huber" (the default), "squared", "absolute", or a loss such as `Huber(1.5)`.
         penalty: For "convex": the weight of the nuclear norm, as `summary()` reports it.
@@ -110,6 +116,12 @@ def fit(
     may_be_choices = kind == "choices" or (kind is None and not given)
     if censoring:
         _refuse_censoring(kind, method, remote or device is not None)
+    if categories is not False or by_column(bounds):
+        if remote or kind not in (None, "table"):
+            raise InputError(
+                "categories, and bounds for each column, need a table that is fitted in one process"
+            )
+        kind, may_be_choices = "table", False
     device, codes, report = chosen_device(device, data), as_list(missing), reporter(progress)
     if remote and kind != "choices":
         from steadyrank.model.remote import FitOptions, fit_on_cluster
@@ -140,6 +152,7 @@ def fit(
             index=index,
             missing=codes,
             nondetect=nondetect,
+            categories=categories,
             absent=absent,
             pairs=may_be_choices,
         )
@@ -174,9 +187,9 @@ def fit(
         )
     col_counts = observed_counts(table.matrix)[1]
     reviewed = surprise and Review.of(posterior, scale.modelled(table), FALSE_ALARM, surprise)
-    if bounds is None:
+    if bounds is None or scale.col_bounds.size:
         scale = with_walls(scale, posterior, observations, surprise)
-    return make_model(
+    model = make_model(
         table=table,
         posterior=posterior,
         scale=scale,
@@ -188,6 +201,7 @@ def fit(
         choices=LazyChoices(seed),
         detection=detection,
     )
+    return replace(model, classifiers=fit_classifiers(model)) if table.layout.categories else model
 
 
 def _refuse_censoring(kind: str | None, method: str, elsewhere: bool) -> None:

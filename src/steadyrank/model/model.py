@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from steadyrank.core.errors import InputError
 from steadyrank.lockstep import Group
-from steadyrank.model import drawing, filling, fraud, prediction, ranking, scores
+from steadyrank.model import classes, drawing, filling, fraud, prediction, ranking, scores
 from steadyrank.model.folding import folded_in, solve_new_rows
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import FALSE_ALARM
@@ -49,7 +49,7 @@ class Model(ModelParts):
         return filling.filled(self, None, every_cell)
 
     def clean(self, false_alarm: float = FALSE_ALARM, *, every_cell: bool = False) -> Any:
-        """Like `impute`, with the cells of `outliers(false_alarm)` replaced too."""
+        """Like `impute`, with the cells of `outliers(false_alarm)` and `contradictions()` replaced too."""
         return filling.filled(self, self.review(false_alarm).flagged, every_cell)
 
     def draws(self, n: int, seed: int = 0, *, every_cell: bool = False) -> list[Any]:
@@ -74,6 +74,14 @@ class Model(ModelParts):
         if self.table.censored is not None:
             found["censored"] = np.array(["<", "", ">"])[np.sign(self.table.sides[places]) + 1]
         return self.table.records(found | {"score": np.abs(distances)}, rows if with_labels else None)
+
+    def probabilities(self, category: Any) -> Any:
+        """For each row, the chance of each of a category's levels, given the rest of the row."""
+        return classes.probabilities(self, category)
+
+    def contradictions(self, false_alarm: float = classes.CONTRADICTION) -> Any:
+        """A table of levels unlikely in their rows: `row`, `col`, `value`, `expected`, `probability`."""
+        return classes.contradictions(self, false_alarm)
 
     def row_scores(self, *, parts: bool = False) -> Any:
         """One number a row; higher is stranger. `parts` adds the figures that it comes from."""

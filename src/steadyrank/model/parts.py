@@ -1,6 +1,6 @@
 """What a `Model` is made of. The files beside this one work out its answers from these parts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -13,6 +13,7 @@ from steadyrank.convex.tuning.record import Search
 from steadyrank.core.errors import InputError
 from steadyrank.core.matrices import Absent, as_observations, joined
 from steadyrank.core.observations import Observations
+from steadyrank.factor.classifier import Classifier
 from steadyrank.factor.posterior import Posterior
 from steadyrank.factor.scaling import Kind
 from steadyrank.model import scores
@@ -21,7 +22,7 @@ from steadyrank.model.censored import CensoredCells
 from steadyrank.model.choosing import LazyChoices, Log
 from steadyrank.model.components import Subspace
 from steadyrank.model.detection import Detection
-from steadyrank.model.review import FALSE_ALARM, Review
+from steadyrank.model.review import FALSE_ALARM, Flagged, Review
 from steadyrank.model.scale import Scale
 from steadyrank.model.scores import RowFacts
 from steadyrank.tables.table import Table
@@ -43,6 +44,7 @@ class ModelParts:
     choices: LazyChoices = field(default_factory=LazyChoices)
     earlier: Observations | None = None  # what was known of the rows before; set by `fold_in`
     detection: Detection | None = None
+    classifiers: list[Classifier] = field(default_factory=list)  # one for each of the table's categories
 
     def __post_init__(self) -> None:
         if self.choices.log is None and self.kind != "table" and not (self.is_folded or self.row_facts):
@@ -142,7 +144,14 @@ class ModelParts:
         return self.subspace.variances / (self.subspace.total_variance or 1.0)
 
     def review(self, false_alarm: float = FALSE_ALARM) -> Review:
-        """The outliers and distances by position, on the modelled scale."""
+        """The outliers and distances by position, on the modelled scale. Categories have none."""
+        review = self._review_at(false_alarm)
+        if not self.table.layout.categories:
+            return review
+        numbers = ~self.table.indicators[review.flagged.cols]
+        return replace(review, flagged=Flagged(*(part[numbers] for part in review.flagged)))
+
+    def _review_at(self, false_alarm: float) -> Review:
         if false_alarm == FALSE_ALARM:
             return self._review
         if 0 < false_alarm < FALSE_ALARM:

@@ -1,7 +1,8 @@
 """Between the data's values and the scale they are modelled on: logarithms in, bounds out."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +14,10 @@ from steadyrank.core.observations import Observations
 from steadyrank.core.team import current_team
 from steadyrank.tables.table import Table, as_list
 
-Bounds = tuple[float | None, float | None]
+Pair = tuple[float | None, float | None]
+Bounds = Pair | Sequence[Pair] | Mapping[Any, Pair]
 _LARGEST_LOG = 700.0
+_OPEN = np.array([[-np.inf], [np.inf]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +26,8 @@ class Scale:
 
     A column that holds zeros is shifted by its smallest positive value, which for counts gives log1p.
     In the others a later zero counts as `floors[j]`, half that value.
-    `low` and `high` bound all estimates. `walls`, unless empty, holds a low and a high end for each column,
+    `low` and `high` bound all estimates, and `col_bounds`, unless empty, each column's.
+    `walls`, unless empty, holds a low and a high end for each column,
     at which its values were seen to stop. They do not hold in `free_rows`, whose own values go past them.
     """
 
@@ -34,6 +38,7 @@ class Scale:
     high: float = np.inf
     walls: NDArray = field(default_factory=lambda: np.empty((2, 0)))
     free_rows: NDArray = field(default_factory=lambda: np.empty(0, int))
+    col_bounds: NDArray = field(default_factory=lambda: np.empty((2, 0)))
 
     @classmethod
     def of(cls, table: Table, log: Any, bounds: Bounds | None) -> "Scale":
@@ -49,8 +54,13 @@ class Scale:
             team = current_team()
             smallest, zeros = team.gather(smallest).min(axis=0), team.total(zeros.astype(int)) > 0
         smallest[np.isinf(smallest)] = 1.0
-        low, high = require_bounds(bounds) or (-np.inf, np.inf)
-        return cls(logged, np.where(zeros, smallest, 0), np.where(zeros, 0, smallest / 2), low, high)
+        scale = cls(logged, np.where(zeros, smallest, 0), np.where(zeros, 0, smallest / 2))
+        if by_column(bounds):
+            return replace(scale, col_bounds=_col_bounds(table, bounds))
+        low, high = require_bounds(cast(Pair, bounds)) or (-np.inf, np.inf)
+        if table.layout.categories and bounds is not None:  # they are not meant for the indicators
+            return replace(scale, col_bounds=np.where(table.indicators, _OPEN, [[low], [high]]))
+        return replace(scale, low=low, high=high)
 
     def modelled(self, table: Table) -> Matrix:
         """The table's matrix on the modelled scale."""
@@ -92,10 +102,29 @@ class Scale:
             walled = np.clip(values, *self.walls[:, cols])
             free = rows is not None and self.free_rows.size
             values = np.where(np.isin(rows, self.free_rows), values, walled) if free else walled  # type: ignore[arg-type]
+        if self.col_bounds.size:
+            values = np.clip(values, *self.col_bounds[:, cols])
         return np.clip(values, self.low, self.high)
+
+
+def by_column(bounds: Any) -> bool:
+    """Whether `bounds` holds pairs, and is not one."""
+    is_listed = isinstance(bounds, Sequence | np.ndarray) and np.shape(bounds[:1])[1:] != ()
+    return is_listed or isinstance(bounds, Mapping)
+
+
+def _col_bounds(table: Table, bounds: Any) -> NDArray:
+    found, cols = _OPEN.repeat(len(table.cols), axis=1), np.flatnonzero(~table.indicators)
+    if isinstance(bounds, Mapping):
+        cols, bounds = table.named_columns(list(bounds), "bounds"), list(bounds.values())
+    if len(bounds) != len(cols):
+        raise InputError(f"bounds must be one pair, or one for each of the {len(cols)} columns of numbers")
+    for col, pair in zip(cols, bounds, strict=True):
+        found[:, col] = require_bounds(pair) or (-np.inf, np.inf)
+    return found
 
 
 def logged_columns(table: Table, log: Any) -> NDArray[np.bool_]:
     if isinstance(log, bool | np.bool_):
-        return np.full(len(table.cols), log)
+        return ~table.indicators & log
     return np.isin(np.arange(len(table.cols)), table.named_columns(as_list(log), "log"))

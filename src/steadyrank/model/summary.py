@@ -8,6 +8,7 @@ import numpy as np
 
 from steadyrank.convex.tuning.record import Search
 from steadyrank.core.errors import option
+from steadyrank.model.classes import count_contradictions
 from steadyrank.model.detection_notes import censoring_note, nondetect_hint
 from steadyrank.model.fraud import pushed_labels
 from steadyrank.model.parts import ModelParts
@@ -41,6 +42,10 @@ class Summary:
     logged: list[Any]
     signed: list[Any]  # columns whose estimates keep the sign of their observations
     empty_columns: list[Any]
+    categories: list[Any]
+    contradictions: int
+    unfilled_text: list[Any]  # columns with gaps that `categories` would fill
+    col_bounds: dict[str, tuple[float | None, float | None]]
     censored: str
     nondetect_hint: str
     search: Search | None
@@ -74,6 +79,10 @@ class Summary:
             "Read as": _KINDS[self.kind],
             "Modelled": _listed(self.modelled or []),
             "Left out": _listed([f"{name} ({reason})" for name, reason in self.left_out.items()]),
+            "Categories": _listed(self.categories)
+            + f"; {self.contradictions:,} cells contradict their rows" * bool(self.categories),
+            "Gaps left in": _listed(self.unfilled_text)
+            + f"; {option('categories', True)} fills text of few levels" * bool(self.unfilled_text),
             "Never observed": _listed(self.empty_columns),
             "Censored": self.censored,
             "Not detected?": self.nondetect_hint,
@@ -81,6 +90,12 @@ class Summary:
             "Sign kept": "every column" if len(self.signed) == width else _listed(self.signed),
             "Bounds": " and ".join(
                 f"{words} {end:g}" for words, end in (("at least", low), ("at most", high)) if end is not None
+            ),
+            "Column bounds": _listed(
+                [
+                    f"{name} {low if low is not None else '...'} to {high if high is not None else '...'}"
+                    for name, (low, high) in self.col_bounds.items()
+                ]
             ),
             "Method": self._method(),
             "Rank": f"{self.rank}, which explains {self.explained_variance:.0%} of the variance",
@@ -149,11 +164,21 @@ def summarise(model: ModelParts, lists: bool) -> Summary:
         outliers=len(model.review().flagged.places) if of_values else 0,
         false_alarm=FALSE_ALARM,
         bounds=(_finite(low), _finite(high)),
-        modelled=model.columns.tolist() if layout.backend and not layout.long else None,
+        modelled=model.columns[~model.table.indicators].tolist()
+        if layout.backend and not layout.long
+        else None,
         left_out={str(column): reason for column, reason in layout.left_out.items()},
         logged=[name(col) for col in np.flatnonzero(model.scale.logged)],
-        signed=[name(col) for col in np.flatnonzero(signed)],
+        signed=[name(col) for col in np.flatnonzero(signed & ~model.table.indicators)],
         empty_columns=[name(col) for col in np.flatnonzero(~model.known_cols)],
+        categories=[category.name for category in layout.categories],
+        contradictions=count_contradictions(model),
+        unfilled_text=_text_with_gaps(model),
+        col_bounds={
+            str(name(col)): (_finite(pair[0]), _finite(pair[1]))
+            for col, pair in enumerate(model.scale.col_bounds.T)
+            if np.isfinite(pair).any()
+        },
         censored=censoring_note(model),
         nondetect_hint=nondetect_hint(model),
         search=model.search,
@@ -164,6 +189,14 @@ def summarise(model: ModelParts, lists: bool) -> Summary:
         lists_by=lists_by,
         pushed=pushed_labels(model) if log and (lists or log.is_audited) else [],
     )
+
+
+def _text_with_gaps(model: ModelParts) -> list[Any]:
+    frame, layout = model.table.frame, model.table.layout
+    if frame is None or layout.long:
+        return []
+    text = [name for name, reason in layout.left_out.items() if reason.startswith(("text", "categories"))]
+    return [name for name in text if frame.column(frame.positions[name]).null_count()]
 
 
 def _finite(value: float) -> float | None:

@@ -63,6 +63,8 @@ def with_walls(scale: Scale, posterior: Posterior, seen: Observations, surprise:
         walls[0, limits.cols[(limits.sides < 0) & (limits.ends <= 0)]] = -np.inf
         walls[1, limits.cols[limits.sides > 0]] = np.inf
     walls[:, scale.logged] = [[-np.inf], [np.inf]]
+    if scale.col_bounds.size:  # what is given goes before what was seen
+        walls = np.where(np.isfinite(scale.col_bounds), scale.col_bounds, walls)
     return replace(scale, walls=walls)
 
 

@@ -73,8 +73,15 @@ def with_nondetects(table: Table, codes: list[Any]) -> Table:
                 coded |= np.isnan(values) if isnan(code) else (values == code) | (values == np.float32(code))
     sides = np.zeros(values.shape, np.int8) if table.censored is None else table.censored
     coded &= sides == 0
+    if table.layout.categories:
+        coded &= ~table.indicators
     values[coded], sides[coded] = np.nan, BELOW
-    return replace(table, censored=sides) if sides.any() else table
+    if not sides.any():
+        return table
+    # An estimate under a limit of 1 is not whole.
+    layout = table.layout
+    whole = [at for at in layout.whole if not sides[:, layout.positions.index(at)].any()]
+    return replace(table, censored=sides, layout=replace(layout, whole=whole))
 
 
 def stated_sides(table: Table) -> NDArray | None:

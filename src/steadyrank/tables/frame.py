@@ -75,6 +75,14 @@ class Frame:
         kept = [self.body.drop(_keys(list(columns)))] * (len(columns) < len(self.dtypes))
         return replace(self, body=nw.concat([*kept, numbers], how="horizontal").select(self.body.columns))
 
+    def with_more(self, names: list[str], values: NDArray) -> "Frame":
+        """With these columns after its own."""
+        more = self._floats(range(len(self.names), len(self.names) + len(names)), values)
+        axes = self.axes
+        if axes is not None:
+            axes = axes[0], axes[1].append(import_module("pandas").Index(names, name=axes[1].name))
+        return Frame(nw.concat([self.body, more], how="horizontal"), [*self.names, *names], axes)
+
     def encoded(self, position: int) -> tuple[Labels, NDArray[np.integer]]:
         return encode(self.column(position).to_native())
 
@@ -110,7 +118,11 @@ class Frame:
         parts = [self.body.select(_keys(kept))] if kept else []
         if written:
             parts.append(self._floats(written, values if len(write) == len(positions) else values[:, write]))
-        native = nw.concat(parts, how="horizontal").select(_keys(range(len(self.names))))
+        return replace(self, body=nw.concat(parts, how="horizontal")).native()
+
+    def native(self) -> Any:
+        """As the user knows it. `body` must hold every column."""
+        native = self.body.select(_keys(range(len(self.names))))
         if self.axes is not None:
             return native.to_native().set_axis(self.axes[0], axis=0).set_axis(self.axes[1], axis=1)
         if self.backend == "pyarrow":

@@ -1,6 +1,6 @@
 """From a wide or a long frame to a labelled matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -33,14 +33,16 @@ def read_wide(
     check_long: bool,
     missing: list[Any],
     nondetect: list[Any],
+    measured: Collection[int] = (),
 ) -> Table:
+    """The `measured` columns are modelled whatever their names."""
     told = {frame.position(name, "labels"): reason or "listed in labels" for name, reason in labels.items()}
     index_at = None if index is None else frame.position(index, "index")
     if index_at is not None:
         told[index_at] = "the index"
     frame, sides = read_censored_text(frame, columns or frame.dtypes.keys() - told, nondetect, bool(columns))
     if columns is None:
-        reasons = left_out_columns(frame) | told
+        reasons = {at: reason for at, reason in left_out_columns(frame).items() if at not in measured} | told
         modelled = [position for position in frame.dtypes if position not in reasons]
         refuse_stray_words(frame, sorted(reasons.keys() - told.keys()))
     else:
@@ -62,7 +64,7 @@ def read_wide(
     rows = _row_labels(frame, index_at, sorted(reasons))
     cols = Labels.of([frame.names[position] for position in modelled])
     matrix = frame.numbers(modelled)
-    blank_codes(matrix, missing)
+    blank_codes(matrix[:, : len(modelled) - len(measured)], missing)
     if (infinite := np.isinf(matrix)).any():
         row, col = np.unravel_index(infinite.argmax(), matrix.shape)
         raise infinite_cell(repr(rows.name(row)), repr(cols.name(col)))

@@ -25,6 +25,8 @@ def read_new_rows(
         data = data.to_frame().T.infer_objects()
     if is_frame(data):
         table = _from_frame(data, like, like.layout.long if long is None else long, missing, nondetect)
+    elif like.layout.categories:
+        raise InputError("the model has categories, so new rows must be a frame")
     else:
         matrix = _unlabelled(without_infinite_codes(data, missing), absent)
         table = Table(own_copy(matrix), Labels(matrix.shape[0]), like.cols)
@@ -48,6 +50,7 @@ def _unlabelled(data: Any, absent: Absent) -> Matrix:
 def _from_frame(data: Any, like: Table, long: Any, missing: list[float], nondetect: list[Any]) -> Table:
     from steadyrank.tables.frame import Frame
     from steadyrank.tables.from_frame import read_long, read_wide
+    from steadyrank.tables.mixed import with_categories, with_indicators
 
     frame = Frame.of(data)
     if not len(frame.body):
@@ -57,13 +60,17 @@ def _from_frame(data: Any, like: Table, long: Any, missing: list[float], nondete
         return _on_known_columns(read_long(frame, long, missing, nondetect, pairs), frame, like.cols)
     if like.cols.names is None:
         return read_wide(frame, {}, None, None, check_long=False, missing=missing, nondetect=nondetect)
-    names = like.cols.values.tolist()
+    names, given, categories = like.cols.values.tolist(), frame, like.layout.categories
+    frame = with_indicators(frame, categories, missing)
     if absent := [name for name in names if name not in frame.positions]:
         raise InputError(f"new_rows lacks {len(absent)} modelled column(s), such as {absent[0]!r}")
     index = like.layout.index if like.layout.index in frame.positions else None
     same = like.frame is not None and not like.layout.long and frame.names == like.frame.names
     chosen = like.layout.positions if same else [frame.position(name, "new_rows") for name in names]
-    return read_wide(frame, {}, chosen, index, check_long=False, missing=missing, nondetect=nondetect)
+    table = read_wide(
+        frame, {}, chosen, index, False, missing, nondetect, range(len(given.names), len(frame.names))
+    )
+    return with_categories(table, categories, given) if like.layout.is_mixed else table
 
 
 def _on_known_columns(table: Table, frame: Any, known: Labels) -> Table:

@@ -26,6 +26,7 @@ def read_table(
     index: Any = None,
     missing: Any = (),
     nondetect: Any = (),
+    categories: Any = False,
     absent: Absent = "missing",
     pairs: bool = False,
 ) -> Table:
@@ -36,10 +37,21 @@ def read_table(
     codes, nondetect = as_list(missing), as_list(nondetect)
     if both := [code for code in nondetect if code in codes]:
         raise InputError(f"{both[0]!r} is given both as {option('missing')} and as {option('nondetect')}")
+    mixed = categories is not False and categories is not None
+    if mixed and (long or not is_frame(data)):
+        raise InputTypeError(f"{option('categories')} applies to wide frames; put the data into one")
     if is_frame(data):
         reasons = dict(labels) if isinstance(labels, Mapping) else dict.fromkeys(as_list(labels))
         table = _read_frame(
-            data, long, reasons, None if columns is None else as_list(columns), index, codes, nondetect, pairs
+            data,
+            long,
+            reasons,
+            None if columns is None else as_list(columns),
+            index,
+            codes,
+            nondetect,
+            pairs and not mixed,
+            categories if mixed else None,
         )
         if absent == "zero" and table.layout.long:
             raise InputError(
@@ -88,10 +100,12 @@ def _read_frame(
     missing: list[Any],
     nondetect: list[Any],
     pairs: bool,
+    categories: Any,
 ) -> Table:
     from steadyrank.tables.columns import looks_like_pairs
     from steadyrank.tables.frame import Frame
     from steadyrank.tables.from_frame import read_long, read_wide
+    from steadyrank.tables.mixed import read_mixed
 
     frame = Frame.of(data)
     if not len(frame.body) or not frame.names:
@@ -100,6 +114,8 @@ def _read_frame(
         long = looks_like_pairs(frame) or None
     if not long:
         chosen = None if columns is None else [frame.position(name, "columns") for name in columns]
+        if categories is not None:
+            return read_mixed(frame, categories, labels, chosen, index, missing, nondetect)
         return read_wide(
             frame, labels, chosen, index, check_long=long is None, missing=missing, nondetect=nondetect
         )

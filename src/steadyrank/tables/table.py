@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from steadyrank.core.errors import InputError, InputTypeError, option
 from steadyrank.core.matrices import Matrix
 from steadyrank.core.observations import Observations
+from steadyrank.tables.category import Category
 from steadyrank.tables.labels import UNSEEN, Labels
 
 
@@ -23,6 +24,12 @@ class Layout:
     left_out: dict[Any, str] = field(default_factory=dict)
     long: list[Any] | None = None  # the names of the row, column and value columns
     index: Any = None
+    categories: list[Category] = field(default_factory=list)
+    whole: list[int] = field(default_factory=list)  # the positions whose estimates are rounded
+
+    @property
+    def is_mixed(self) -> bool:
+        return bool(self.categories or self.whole)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +52,14 @@ class Table:
     def sides(self) -> NDArray:
         """`censored`, flattened, or zeros."""
         return np.zeros(self.values.size, np.int8) if self.censored is None else self.censored.ravel()
+
+    @property
+    def indicators(self) -> NDArray[np.bool_]:
+        """The columns that stand for categories."""
+        found = np.zeros(len(self.cols), bool)
+        for category in self.layout.categories:
+            found[category.cols] = True
+        return found
 
     def cells(self, places: NDArray) -> tuple[NDArray, NDArray]:
         """The rows and the columns of some of the flattened values."""
@@ -73,6 +88,17 @@ class Table:
             return self.records(dict(zip(self.layout.long, lines, strict=True)))
         if self.frame is None:
             return values
+        if self.layout.is_mixed:
+            from steadyrank.tables.own_types import in_own_types
+
+            return in_own_types(
+                self.frame,
+                self.layout.positions,
+                self.layout.categories,
+                self.layout.whole,
+                self.values,
+                values,
+            )
         block = values if values.ndim == 2 else values[:, None]
         changed = (block != self.values.reshape(block.shape)).any(axis=0)
         if self.lines is not None:

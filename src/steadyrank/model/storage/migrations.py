@@ -47,7 +47,12 @@ def _from_version_1(content: Content) -> Content:
     walls = np.stack([np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)])
     absent = dict.fromkeys(("search", "fitted_rows", "reviewed", "row_facts", "earlier"))
     absent["choices"] = {"seed": 0, "rated": True, "fitted": None, "earlier": None}
-    content = content | {"table": content["table"] | {"censored": None}, "detection": None}
+    layout = content["table"]["layout"] | {"categories": [], "whole": []}
+    table, scale = (
+        content["table"] | {"censored": None, "layout": layout},
+        scale | {"col_bounds": np.empty((2, 0))},
+    )
+    content = content | {"table": table, "detection": None, "classifiers": []}
     typical = content.get("fitted_rows")
     return (
         absent

@@ -11,6 +11,7 @@ from steadyrank.backends.gaussians import Mixture
 from steadyrank.choices import ChoiceModel, Shrinkage
 from steadyrank.convex.tuning.record import Search
 from steadyrank.core.observations import Observations
+from steadyrank.factor.classifier import Classifier
 from steadyrank.factor.likelihoods import ShapedNoise, StudentNoise
 from steadyrank.factor.likelihoods.contamination import Contamination
 from steadyrank.factor.limits import Limits
@@ -26,6 +27,7 @@ from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import Flagged, Review
 from steadyrank.model.scale import Scale
 from steadyrank.model.scores import RowFacts, Typical
+from steadyrank.tables.category import Category
 from steadyrank.tables.labels import Labels
 from steadyrank.tables.table import Layout, Table
 
@@ -71,6 +73,10 @@ def choice(**kinds: tuple[type, Codec]) -> Codec:
     return Codec(write, lambda content: kinds[content["type"]][1].read(content))
 
 
+def listed(codec: Codec) -> Codec:
+    return Codec(lambda values: list(map(codec.write, values)), lambda items: list(map(codec.read, items)))
+
+
 def _itself(value: Any) -> Any:
     return value
 
@@ -102,7 +108,11 @@ _TABLE = record(
     ),
     rows=_LABELS,
     cols=_LABELS,
-    layout=record(Layout, "backend positions left_out long index"),
+    layout=record(
+        Layout,
+        "backend positions left_out long index whole",
+        categories=listed(record(Category, "name levels ordered position start")),
+    ),
     frame=Codec(_write_frame, _read_frame),
 )
 _LIKELIHOOD = choice(
@@ -139,7 +149,7 @@ MODEL = record(
     "col_counts missing absent",
     table=_TABLE,
     posterior=_POSTERIOR,
-    scale=record(Scale, "logged shifts floors low high walls free_rows"),
+    scale=record(Scale, "logged shifts floors low high walls free_rows col_bounds"),
     fixed_subspace=record(Subspace, "centre rotation axes variances total_variance"),
     search=record(Search, "loss kappa penalty objective gap converged"),
     fitted_rows=record(
@@ -153,6 +163,7 @@ MODEL = record(
     row_facts=record(RowFacts, "counts rarity"),
     choices=record(LazyChoices, "seed rated", fitted=_CHOICES, earlier=_CHOICES),
     earlier=_TRIPLES,
+    classifiers=listed(record(Classifier, "features centres units weights")),
     detection=record(
         Detection, "codes limits shared", soft=record(SoftLimits, "levels deviations typical softness")
     ),
