@@ -74,7 +74,7 @@ def test_a_nondetect_that_contradicts_its_row_is_an_outlier(model):
     row, col = np.unravel_index(np.where(truth < 4, truth, 0).argmax(), truth.shape)
     new = as_text(truth)[row : row + 1].assign(**{NAMES[col]: "<0.05"})
     found = model.fold_in(new).outliers()
-    assert found[["col", "value", "censored"]].values.tolist() == [[NAMES[col], 0.05, "<"]]
+    assert found[["col", "value", "censored"]].values.tolist() == [[NAMES[col], 0.05, "below"]]
     assert len(model.outliers()) <= 3
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from numpy.typing import NDArray
 
 from steadyrank.backends.cpu.threads import serial_blas
 from steadyrank.core.errors import InputError, option
+from steadyrank.core.matrices import as_observations
 from steadyrank.factor.classifier import Classifier
+from steadyrank.factor.posterior.folding import means_without
 from steadyrank.model.parts import ModelParts
 from steadyrank.tables.category import Category
 
@@ -18,19 +21,18 @@ _MOST_ROWS = 20_000
 
 
 def fit_classifiers(model: ModelParts) -> list[Classifier]:
-    found, rows = [], _completed(model)
+    found, categories = [], model.table.layout.categories
     with serial_blas():
-        for category in model.table.layout.categories:
+        for category, rows in zip(categories, _completed(model, categories), strict=True):
             codes = category.decoded(model.table.values)
-            known = np.flatnonzero(codes >= 0)
-            known = np.random.default_rng(0).permutation(known)[:_MOST_ROWS]
+            known = np.random.default_rng(0).permutation(np.flatnonzero(codes >= 0))[:_MOST_ROWS]
             found.append(Classifier.of(rows[known], category.cols, codes[known], len(category.levels)))
     return found
 
 
 def fill_classes(model: ModelParts, values: NDArray, false_alarm: float | None, every: bool = False) -> None:
     """Put levels into the gaps of `values`; also into the contradictions, or into `every` cell."""
-    for category, codes, chances in _judged(model):
+    for category, codes, chances in _judged(model, gaps_only=false_alarm is None and not every):
         replaced = (codes < 0) | every
         if false_alarm is not None:
             replaced |= _rarity(codes, chances) < false_alarm
@@ -51,7 +53,7 @@ def draw_classes(model: ModelParts, values: NDArray, rng: np.random.Generator) -
 def probabilities(model: ModelParts, name: Any) -> Any:
     for category, classifier in zip(model.table.layout.categories, model.classifiers, strict=True):
         if category.name == name:
-            chances = classifier.chances(_completed(model)).T
+            chances = classifier.chances(next(_completed(model, [category]))).T
             return model.table.labelled("row", dict(zip(map(str, category.levels), chances, strict=True)))
     raise InputError(f"{name!r} is not a modelled category; name it in {option('categories')} of fit")
 
@@ -84,20 +86,26 @@ def count_contradictions(model: ModelParts) -> int:
     return sum(int(np.sum(_rarity(codes, chances) < CONTRADICTION)) for _, codes, chances in _judged(model))
 
 
-def _judged(model: ModelParts) -> Iterator[tuple[Category, NDArray, NDArray]]:
+def _judged(model: ModelParts, gaps_only: bool = False) -> Iterator[tuple[Category, NDArray, NDArray]]:
     """Each category with its observed levels, and the chances of all from the rest of each row."""
-    if model.classifiers:
-        rows = _completed(model)
-        for category, classifier in zip(model.table.layout.categories, model.classifiers, strict=True):
-            yield category, category.decoded(model.table.values), classifier.chances(rows)
+    categories = model.table.layout.categories
+    completed = _completed(model, categories, gaps_only)
+    for category, classifier, rows in zip(categories, model.classifiers, completed, strict=False):
+        yield category, category.decoded(model.table.values), classifier.chances(rows)
 
 
-def _completed(model: ModelParts) -> NDArray:
-    """On the modelled scale, with outlying numbers replaced."""
-    seen, flagged = np.asarray(model.scale.modelled(model.table)), model.review().flagged
-    rows = np.where(np.isnan(seen), model.posterior.dense(), seen)
-    rows.flat[flagged.places] = flagged.expected
-    return rows
+def _completed(model: ModelParts, categories: list[Category], gaps_only: bool = False) -> Iterator[NDArray]:
+    """For each category the modelled table, filled without it, or the fills would give its level away.
+
+    Where it is a gap, that is the usual fill. Outlying numbers are replaced.
+    """
+    seen, posterior = np.asarray(model.scale.modelled(model.table)), model.posterior
+    unknown = np.isnan(seen) | (model.table.sides.reshape(seen.shape) != 0)
+    unknown.flat[model.review().flagged.places] = True
+    if gaps_only:
+        yield from repeat(np.where(unknown, posterior.dense(), seen))
+    for means in means_without(posterior, as_observations(seen), [category.cols for category in categories]):
+        yield np.where(unknown, means, seen)
 
 
 def _best(category: Category, chances: NDArray) -> NDArray:

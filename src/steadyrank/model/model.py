@@ -72,7 +72,7 @@ class Model(ModelParts):
             "expected": self.scale.restored(expected, cols, rows),
         }
         if self.table.censored is not None:
-            found["censored"] = np.array(["<", "", ">"])[np.sign(self.table.sides[places]) + 1]
+            found["censored"] = np.array(["below", "no", "above"])[np.sign(self.table.sides[places]) + 1]
         return self.table.records(found | {"score": np.abs(distances)}, rows if with_labels else None)
 
     def probabilities(self, category: Any) -> Any:

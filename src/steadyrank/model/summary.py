@@ -71,7 +71,6 @@ class Summary:
 
     def _facts(self) -> dict[str, str]:
         height, width = self.shape
-        low, high = self.bounds
         share = self.observations / (height * width)
         facts = {
             "Data": f"{height:,} rows x {width:,} columns, {self.observations:,} observations "
@@ -80,7 +79,7 @@ class Summary:
             "Modelled": _listed(self.modelled or []),
             "Left out": _listed([f"{name} ({reason})" for name, reason in self.left_out.items()]),
             "Categories": _listed(self.categories)
-            + f"; {self.contradictions:,} cells contradict their rows" * bool(self.categories),
+            + f"; cells that contradict their rows: {self.contradictions:,}" * bool(self.categories),
             "Gaps left in": _listed(self.unfilled_text)
             + f"; {option('categories', True)} fills text of few levels" * bool(self.unfilled_text),
             "Never observed": _listed(self.empty_columns),
@@ -88,15 +87,8 @@ class Summary:
             "Not detected?": self.nondetect_hint,
             "Log scale": "every column" if len(self.logged) == width else _listed(self.logged),
             "Sign kept": "every column" if len(self.signed) == width else _listed(self.signed),
-            "Bounds": " and ".join(
-                f"{words} {end:g}" for words, end in (("at least", low), ("at most", high)) if end is not None
-            ),
-            "Column bounds": _listed(
-                [
-                    f"{name} {low if low is not None else '...'} to {high if high is not None else '...'}"
-                    for name, (low, high) in self.col_bounds.items()
-                ]
-            ),
+            "Bounds": _range(*self.bounds)
+            or _listed([f"{name} {_range(*pair)}" for name, pair in self.col_bounds.items()]),
             "Method": self._method(),
             "Rank": f"{self.rank}, which explains {self.explained_variance:.0%} of the variance",
             "Held-out error": self._errors(),
@@ -151,7 +143,8 @@ def summarise(model: ModelParts, lists: bool) -> Summary:
     signed = (walls[0] >= 0) | (walls[1] <= 0)
     # Walls at 0 alone are told as signs.
     common = walls[0].min(), walls[1].max()
-    low, high = common if np.isfinite(common).all() else (model.scale.low, model.scale.high)
+    told = np.isfinite(common).all() and not model.scale.col_bounds.size
+    low, high = common if told else (model.scale.low, model.scale.high)
     return Summary(
         method=model.method,
         kind=model.kind,
@@ -197,6 +190,11 @@ def _text_with_gaps(model: ModelParts) -> list[Any]:
         return []
     text = [name for name, reason in layout.left_out.items() if reason.startswith(("text", "categories"))]
     return [name for name in text if frame.column(frame.positions[name]).null_count()]
+
+
+def _range(low: float | None, high: float | None) -> str:
+    ends = ("at least", low), ("at most", high)
+    return " and ".join(f"{words} {end:g}" for words, end in ends if end is not None)
 
 
 def _finite(value: float) -> float | None:

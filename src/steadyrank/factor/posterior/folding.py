@@ -152,3 +152,18 @@ def _store_surprise(
 ) -> None:
     expected, whole.scores[run.places] = (run.side.in_given_order(each)[run.originals] for each in found)
     whole.expected[run.places] = posterior.in_data_units(expected, seen.cols[run.places])
+
+
+def means_without(posterior: Posterior, seen: Observations, groups: list[slice]) -> Iterator[NDArray]:
+    """For each group of columns, all means with that group hidden. The other cells keep their sites."""
+    solver, solved = posterior.row_model().solver, list(runs(posterior, seen))
+    for run in solved:
+        resume(posterior, run)
+    for group in groups:
+        factors = posterior.row_factors.copy()
+        for run in solved:
+            whole = run.side.weighted()
+            weights = whole.weights * ((whole.cols < group.start) | (whole.cols >= group.stop))
+            means = solver.solve(whole._replace(weights=weights), None, leave_out=False).means
+            factors[run.rows] = means[: len(run.rows), :-2]
+        yield replace(posterior, row_factors=factors).dense()
