@@ -106,6 +106,14 @@ def test_the_imputer_returns_frames():
     assert filled["a"][hidden["a"]].min() == 0
 
 
+def test_a_table_of_classes_alone_and_a_single_new_row(model):
+    data = survey()[1]
+    assert sr.fit(data[["job", "size"]], categories=True).impute().notna().all(axis=None)
+    assert model.fold_in(data[:1].assign(visits=np.nan)).impute()["visits"].dtype == int
+    with pytest.raises(TypeError, match="column 'size' must hold numbers"):
+        sr.RobustImputer(categories=["job"]).fit(data)
+
+
 def test_bounds_for_each_column():
     data, hidden = (each[list("abcdef")] for each in survey()[1:3])
     free = sr.fit(data).impute()

@@ -147,6 +147,9 @@ def test_text_that_only_looks_censored_stays_text():
     frame = pd.DataFrame(concentrations(30), columns=NAMES)
     frame = frame.assign(state=["ND", "SD"] * 15, age=["<18", "18-65", ">65"] * 10, band=["<5", ">5"] * 15)
     assert list(sr.fit(frame).summary().left_out) == ["state", "age", "band"]
+    lab = as_text(concentrations(30)).assign(mercury="ND")
+    assert (sr.fit(lab).impute()["mercury"] == "ND").all()
+    assert sr.fit(lab, detection_limit={"mercury": 0.1}).impute()["mercury"].between(0, 0.1).all()
 
 
 def test_the_imputer_takes_censored_text_and_codes(model):
@@ -166,6 +169,7 @@ def test_the_imputer_takes_censored_text_and_codes(model):
         ({"detection_limit": 1}, "no cell is marked"),
         ({"nondetect": 0, "detection_limit": [1, 2]}, "one for each of the 12 columns"),
         ({"nondetect": 0, "missing": 0}, "both"),
+        ({"nondetect": np.nan, "missing": 0}, "no cell is a gap"),
         ({"nondetect": 0, "method": "convex"}, "censored values need"),
         ({"nondetect": 0, "kind": "ratings"}, "censored values need"),
     ],

@@ -188,7 +188,7 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         if self.categories is not False:
             if not nw.dependencies.is_into_dataframe(given):
                 return values.to_numpy(writable=True)
-            return replace(Frame.of(given), body=nw.from_native(values)).native()
+            return replace(Frame.of(given), body=Frame.of(values).body).native()
         return values if self._kept.all() else values[:, self._kept]
 
     def _read_any(self, X: Any, *, fitting: bool) -> Any:
@@ -206,7 +206,7 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         return Table(table.matrix, Labels(len(table.rows)), labels, censored=table.censored)
 
     def _as_frame(self, X: Any, fitting: bool) -> Any:
-        """Categories need a frame. Its columns are named by position."""
+        """Categories need a frame. Without feature names, its columns are named by position."""
         if not nw.dependencies.is_into_dataframe(X):
             import polars as pl
 
@@ -214,11 +214,13 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
             return X.rename(dict(zip(X.columns, self._features, strict=True)))
         check_parameters(self, self._allowed) if fitting else check_is_fitted(self)
         validate_data(self, X, reset=fitting, skip_check_array=True)
-        return Frame.of(X).body.to_native()
+        frame = Frame.of(X)
+        axes = frame.axes and (frame.axes[0], self._features)
+        return replace(frame, names=self._features, axes=axes).native()
 
     @property
     def _features(self) -> list[str]:
-        return [str(position) for position in range(self.n_features_in_)]
+        return list(map(str, getattr(self, "feature_names_in_", range(self.n_features_in_))))
 
     @property
     def _gap_codes(self) -> list[float]:
@@ -242,4 +244,4 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         named = self.categories is not False and not (
             argument == "detection_limit" and not hasattr(self.detection_limit, "items")
         )
-        return list(map(str, found)) if named else found
+        return [at if at is True else self._features[at] for at in found] if named else found

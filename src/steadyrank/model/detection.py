@@ -76,8 +76,17 @@ def with_limits(table: Table, codes: list[Any], given: Any, log: Any) -> tuple[T
             )
         return table, None
     table, by_column = _given_limits(table, given)
-    detection = Detection.of(table, codes, by_column, logged_columns(table, log))
-    return detection.applied(table), detection
+    detection = Detection.of(table, codes, by_column, logged := logged_columns(table, log))
+    table = detection.applied(table)
+    if np.isnan(table.values).all():
+        raise InputError(
+            f"nothing was detected, so no limit can be learned; give {option('detection_limit')}"
+        )
+    cols = table.cells(np.flatnonzero((table.sides != 0) & (table.values.ravel() <= 0)))[1]
+    if logged[cols].any():
+        name = table.cols.name(cols[logged[cols]][0])
+        raise InputError(f"column {name!r} is on the log scale, so its limits must be above 0")
+    return table, detection
 
 
 def modelled_limits(table: Table, scale: Scale, detection: Detection | None) -> Limits | None:
@@ -93,7 +102,9 @@ def modelled_limits(table: Table, scale: Scale, detection: Detection | None) -> 
 def _given_limits(table: Table, given: Any) -> tuple[Table, NDArray]:
     """The table with the limits that are given cell by cell, and each column's for new rows."""
     width = len(table.cols)
-    if isinstance(given, Mapping) or (hasattr(given, "iloc") and given.ndim == 1 and not table.layout.long):
+    if isinstance(given, Mapping) or (
+        hasattr(given, "iloc") and given.ndim == 1 and table.cols.names is not None and not table.layout.long
+    ):
         named, given = dict(given.items()), np.full(width, np.nan)
         given[table.named_columns(list(named), "detection_limit")] = as_real(
             list(named.values()), "detection_limit"

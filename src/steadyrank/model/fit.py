@@ -151,7 +151,7 @@ def fit(
             columns=columns,
             index=index,
             missing=codes,
-            nondetect=nondetect,
+            nondetect=as_list(nondetect) or ["ND"] * (detection_limit is not None),
             categories=categories,
             absent=absent,
             pairs=may_be_choices,

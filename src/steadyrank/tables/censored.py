@@ -31,7 +31,8 @@ def read_censored_text(
 ) -> tuple["Frame", dict[int, NDArray]]:
     """The frame with numbers in those text columns that are censored measurements, and their sides.
 
-    Unless `required`, a column without a plain number counts only if it has one side, beside one with.
+    Unless `required`, a column without a plain number counts only beside one with, if it has one side,
+    and if it states a limit or `nondetect` is given.
     """
     words = {code for code in nondetect if isinstance(code, str)}
     found = {
@@ -45,7 +46,10 @@ def read_censored_text(
     measured = {at for at, (values, sides) in found.items() if (~np.isnan(values) & (sides == 0)).any()}
     if not (required or measured.intersection(marked)):
         return frame, {}
-    kept = [at for at in marked if required or at in measured or np.ptp(found[at][1]) < 2]
+    stated = {
+        at for at in marked if (nondetect or not np.isnan(found[at][0]).all()) and np.ptp(found[at][1]) < 2
+    }
+    kept = [at for at in marked if required or at in measured or at in stated]
     # A frame that was read as text throughout: whole numbers may be codes, and fractions are not.
     kept += [at for at in found.keys() - marked if required or (found[at][0] % 1 > 0).any()]
     return frame.with_doubles({at: found[at][0] for at in kept}), {at: found[at][1] for at in kept}

@@ -112,7 +112,9 @@ class Frame:
 
     def with_numbers(self, positions: Sequence[int], values: NDArray, changed: NDArray[np.bool_]) -> Any:
         """The native frame with `values` in the columns that changed or were dropped."""
-        write = np.flatnonzero(changed | [position not in self.dtypes for position in positions])
+        write = np.flatnonzero(
+            changed | np.array([position not in self.dtypes for position in positions], bool)
+        )
         written = [positions[index] for index in write.tolist()]
         kept = sorted(self.dtypes.keys() - written)
         parts = [self.body.select(_keys(kept))] if kept else []

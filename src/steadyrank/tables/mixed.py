@@ -17,7 +17,7 @@ from steadyrank.tables.columns import left_out_columns, refuse_stray_words
 from steadyrank.tables.frame import Frame
 from steadyrank.tables.from_frame import read_wide
 from steadyrank.tables.ids import named_as_id, named_as_time
-from steadyrank.tables.table import Table, as_list
+from steadyrank.tables.table import Layout, Table, as_list
 
 _MOST_LEVELS, _MOST_NAMED_LEVELS = 50, 200
 
@@ -78,8 +78,13 @@ def with_indicators(frame: Frame, categories: list[Category], missing: list[Any]
     return frame.with_more(names, np.hstack(parts))
 
 
-def with_categories(table: Table, categories: list[Category], frame: Frame) -> Table:
-    """A table that was read from `frame` with its indicators, and now knows what they stand for."""
+def with_categories(
+    table: Table, categories: list[Category], frame: Frame, like: Layout | None = None
+) -> Table:
+    """A table that was read from `frame` with its indicators, and now knows what they stand for.
+
+    New rows are whole in the columns in which the fitted ones, laid out as `like`, are.
+    """
     layout, starts = table.layout, {name: at for at, name in enumerate(table.cols.values.tolist())}
     placed = [
         replace(each, position=frame.positions[each.name], start=starts[each.names[0]]) for each in categories
@@ -87,6 +92,8 @@ def with_categories(table: Table, categories: list[Category], frame: Frame) -> T
     names = {each.name for each in placed}
     left_out = {name: reason for name, reason in layout.left_out.items() if name not in names}
     whole = [at for at in layout.positions if at in frame.dtypes and frame.dtypes[at].is_integer()]
+    if like is not None:
+        whole = [at for at, old in zip(layout.positions, like.positions, strict=True) if old in like.whole]
     return replace(table, layout=replace(layout, left_out=left_out, categories=placed, whole=whole))
 
 

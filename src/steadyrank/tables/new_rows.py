@@ -70,7 +70,7 @@ def _from_frame(data: Any, like: Table, long: Any, missing: list[float], nondete
     table = read_wide(
         frame, {}, chosen, index, False, missing, nondetect, range(len(given.names), len(frame.names))
     )
-    return with_categories(table, categories, given) if like.layout.is_mixed else table
+    return with_categories(table, categories, given, like.layout) if like.layout.is_mixed else table
 
 
 def _on_known_columns(table: Table, frame: Any, known: Labels) -> Table:

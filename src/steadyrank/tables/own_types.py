@@ -30,7 +30,8 @@ def in_own_types(
             cells[row], own[category.position] = cell if is_unseen else category.levels[codes[row]], cells
     changed = (new != old).any(axis=0)
     for col, position in enumerate(positions):
-        if position in whole and (changed[col] or position not in frame.dtypes):
+        is_whole = position in whole and not (old[:, col] % 1 > 0).any()
+        if is_whole and (changed[col] or position not in frame.dtypes):
             own[position] = [None if cell != cell else round(cell) for cell in new[:, col].tolist()]
     floats = [col for col, position in enumerate(positions) if position < width and position not in own]
     parts = [

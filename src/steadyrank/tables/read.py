@@ -37,6 +37,10 @@ def read_table(
     codes, nondetect = as_list(missing), as_list(nondetect)
     if both := [code for code in nondetect if code in codes]:
         raise InputError(f"{both[0]!r} is given both as {option('missing')} and as {option('nondetect')}")
+    if codes and any(code != code for code in nondetect):
+        raise InputError(
+            f"with NaN in {option('nondetect')} no cell is a gap, so leave out {option('missing')}"
+        )
     mixed = categories is not False and categories is not None
     if mixed and (long or not is_frame(data)):
         raise InputTypeError(f"{option('categories')} applies to wide frames; put the data into one")
