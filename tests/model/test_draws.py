@@ -44,13 +44,12 @@ def test_ties_that_the_factors_lack_are_kept():
     )
 
 
-def test_the_chain_regresses_on_the_known_rows(monkeypatch):
-    monkeypatch.setattr(chaining, "_STEPS", 60)
+def test_the_chain_regresses_on_the_known_rows():
     rng, design = np.random.default_rng(0), low_rank(200, 4)
     known, weights = rng.random(design.shape) < 0.7, rng.exponential(size=200)
     roots = np.sqrt(weights * known[:, 0])
     expected = np.linalg.lstsq(design[:, 1:] * roots[:, None], design[:, 0] * roots)[0]
-    np.testing.assert_allclose(chaining._slopes(design, known, weights)[0], [0, *expected], atol=1e-5)
+    np.testing.assert_allclose(chaining._slopes(design, known, weights, 60)[0], [0, *expected], atol=1e-5)
 
 
 @pytest.mark.parametrize("width", [6, 210], ids=["chained", "by the model"])

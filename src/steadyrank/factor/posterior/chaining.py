@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 _MOST_COLUMNS = 200  # a round costs their square for each row
 _ROWS_PER_TERM = 5
-_ROUNDS = 5
-_STEPS, _LONGEST_STEP = 2, 1.8  # below 2, the steps converge
+_SETTLED = 0.01
+_LAST_STEPS, _LONGEST_STEP = 2, 1.8  # below 2, the steps converge
 _RIDGE = 1e-8
-_MOST_DONORS, _LEAST_REACH, _FEWEST_DONORS = 4000, 5.0, 20
+_FEWEST_DONORS, _ENOUGH_DONORS, _LONGEST_STRIDE, _LEAST_REACH = 20, 500, 8, 5.0
 _STATE_SHARE = 0.05  # of a column's observations, that have one and the same value
 
 
@@ -44,23 +44,37 @@ class Chain:
                 in_state = counts[which] > max(_STATE_SHARE * len(known), 2)
                 self._columns.append(_Column(place, known, gaps, in_state))
 
+        gaps = np.array([len(column.gaps) for column in self._columns])
+        # A round leaves a little more of the start's error than the share of gaps around a typical gap.
+        left = np.clip(1.3 * (gaps @ gaps) / max(gaps.sum(), 1) / len(values), 0.05, 0.6)
+        self._rounds = int(np.ceil(np.log(_SETTLED) / np.log(left)))
+
     def redrawn(self, start: NDArray, rng: np.random.Generator) -> NDArray:
         """From a completed table. Each round weighs the rows by a Bayesian bootstrap of its own."""
         design = np.column_stack([start, np.ones(len(start))])
-        for _ in range(_ROUNDS):
+        for rounds_left in reversed(range(self._rounds)):
             weights = rng.standard_exponential(len(design))
-            slopes = _slopes(design, self._known, weights)
+            slopes = _slopes(design, self._known, weights, 1 if rounds_left else _LAST_STEPS)
             fits = slopes @ design.T
             for column in self._columns:
-                place = column.place
+                place, count = column.place, len(column.known)
+                # The last round needs every donor, or their own chance would widen the intervals.
+                stride = int(np.clip(count // _ENOUGH_DONORS, 1, _LONGEST_STRIDE)) if rounds_left else 1
+                some = slice(rng.integers(stride), None, stride)
+                donors = column.known[some]
                 wanted = design.take(column.gaps, axis=0) @ slopes[place]
-                design[column.gaps, place] = _from_donors(
-                    column, design[:, place], fits[place], wanted, weights, design.shape[1], rng
+                fitted = fits[place][donors]
+                picked = _matched(fitted, weights[donors], wanted, rng)
+                values = design[donors[picked], place]
+                # Fitting and weighting each take terms / count of the residuals' variance.
+                residuals = (values - fitted[picked]) / (1 - design.shape[1] / count)
+                design[column.gaps, place] = np.where(
+                    column.in_state[some][picked], values, wanted + residuals
                 )
         return design[:, :-1]
 
 
-def _slopes(design: NDArray, known: NDArray, weights: NDArray) -> NDArray:
+def _slopes(design: NDArray, known: NDArray, weights: NDArray, steps: int) -> NDArray:
     """A line for each column: its weighted regression on the others, over the rows where it is known.
 
     One inverse gives all regressions over all rows, and also steers the steps that take the gaps out.
@@ -70,34 +84,22 @@ def _slopes(design: NDArray, known: NDArray, weights: NDArray) -> NDArray:
     inverse = np.linalg.inv(gram + np.diag(_RIDGE * (gram.diagonal() + 1)))
     contrasts = own = inverse / inverse.diagonal()
     lengths = np.minimum(weights.sum() / np.maximum(weights @ known, 1e-9), _LONGEST_STEP)
-    for _ in range(_STEPS):
+    for _ in range(steps):
         moves = inverse @ (weighted @ (known * (design @ contrasts)))
         contrasts = contrasts - lengths * (moves - own * moves.diagonal())
     return np.eye(len(gram)) - contrasts.T
 
 
-def _from_donors(
-    column: _Column,
-    values: NDArray,
-    fitted: NDArray,
-    wanted: NDArray,
-    weights: NDArray,
-    terms: int,
-    rng: np.random.Generator,
-) -> NDArray:
-    """Each gap takes the residual of a known row with a like fit, or that row's very value if it is a state.
+def _matched(fitted: NDArray, weights: NDArray, wanted: NDArray, rng: np.random.Generator) -> NDArray:
+    """For each wanted fit, one of the donors with a like fit, picked by their weights.
 
-    So the noise has the spread and the skew that the column has at that level.
+    It lends its residual, or its very value if that is a state. So the noise has the spread and the skew that
+    the column has at that level.
     """
-    count = len(column.known)
-    pool = np.arange(count) if count <= _MOST_DONORS else rng.integers(count, size=_MOST_DONORS)
-    pool = pool[np.argsort(fitted[column.known[pool]])]
-    donors = column.known[pool]
-    edges = np.append(0, weights[donors].cumsum())
-    reach = min(max(np.sqrt(len(pool)) / 2, _LEAST_REACH), edges[-1] / 2)
-    middles = np.clip(edges[np.searchsorted(fitted[donors], wanted)], reach, edges[-1] - reach)
-    picked = np.searchsorted(edges[1:-1], middles + rng.uniform(-reach, reach, len(wanted)))
-    donors = donors[picked]
-    # Fitting and weighting each take terms / count of the residuals' variance.
-    residuals = (values[donors] - fitted[donors]) / (1 - terms / count)
-    return np.where(column.in_state[pool[picked]], values[donors], wanted + residuals)
+    order, asked = np.argsort(fitted), np.argsort(wanted)  # sorted searches are several times faster
+    edges = np.append(0, weights[order].cumsum())
+    reach = min(max(np.sqrt(len(order)) / 2, _LEAST_REACH), edges[-1] / 2)
+    middles = np.clip(edges[np.searchsorted(fitted[order], wanted[asked])], reach, edges[-1] - reach)
+    picked = np.empty(len(wanted), int)
+    picked[asked] = order[np.searchsorted(edges[1:-1], middles + rng.uniform(-reach, reach, len(wanted)))]
+    return picked
