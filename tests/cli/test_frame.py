@@ -45,7 +45,11 @@ sys.exit(" ".join({"numpy", "scipy", "numba", "polars", "matplotlib", "sklearn"}
         ("fit other.csv", "", "other.csv: No such file"),
         ("fit .", "", "directory"),
         ("fit t.csv", "a,b\n1,2\n3,x\x1b[2J\n5,6\n", "line 3, column 'b'"),
-        ("fit t.csv", "a,b\n1,2\n3,off\n5,6\n", "--missing 'off' if it marks a gap, or --label 'b'"),
+        (
+            "fit t.csv",
+            "a,b\n1,2\n3,off\n5,6\n",
+            "--missing 'off' if it marks a gap, or --nondetect 'off' if it is under a limit, or --label 'b'",
+        ),
         ("fit t.csv", "".join(f"{k % 9},{k // 9},{k % 5}\n" for k in range(54)), "pass --long if"),
         ("fit t.csv", "a,b\nx,y\nz,w\n", "no column of measurements"),
         ("fit t.csv --long --wide", "1,2\n", "not both"),
