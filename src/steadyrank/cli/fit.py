@@ -86,6 +86,17 @@ def fit(
         Option(metavar="[COLUMN=]X", help="The limit of the non-detects, instead of learning it."),
     ] = None,
     index: Annotated[str | None, Option(metavar="COLUMN", help="The column that names the rows.")] = None,
+    time: Annotated[
+        str | None, Option(metavar="COLUMN", help="The rows' times, if they are not the first dates.")
+    ] = None,
+    in_order: Annotated[bool, Option("--in-order", help="The rows are equal steps in time.")] = False,
+    no_time: Annotated[bool, Option("--no-time", help="Fill each row by itself, whatever its date.")] = False,
+    period: Annotated[
+        list[str] | None, Option(metavar="SPAN", help="A cycle, such as 24 or 1d. May be repeated.")
+    ] = None,
+    max_gap: Annotated[
+        str | None, Option(metavar="SPAN", help="Leave gaps longer than this empty, such as 6 or 3h.")
+    ] = None,
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0,
     checkpoint: Checkpoint = None,
     scheduler: Scheduler = None,
@@ -96,7 +107,8 @@ def fit(
 
     Prints a summary. With --out it also writes completed.csv (the table, filled), outliers.csv,
     row_scores.csv, column_scores.csv, components.csv, coordinates.csv, model.steadyrank and report.html.
-    For a log, groups.csv lists the accounts that act in lockstep.
+    For a log, groups.csv lists the accounts that act in lockstep. For a series, fills.csv lists what was
+    filled and episodes.csv the runs of faulty readings.
 
     \b
     Examples:
@@ -117,6 +129,8 @@ def fit(
         raise InputError(
             "--replace-outliers does not work on a cluster; the table of outliers has their estimates"
         )
+    if (time is not None) + in_order + no_time > 1:
+        raise InputError("give only one of --time, --in-order and --no-time")
     if draws and (out is None or on_cluster or method == "convex" or kind == "choices"):
         raise InputError("--draws needs --out, and does not go with a cluster, --method convex or choices")
     with progress_bar() as progress, ExitStack() as stack:
@@ -145,6 +159,8 @@ def fit(
             "rank": rank,
             "seed": seed,
             "device": device,
+            "time": False if no_time else in_order or time,
+            "period": [_span(each) for each in period] if period else None,
         }
         choices["log"] = _logged_columns(labelled or source.table(), linear) if log and linear else log
         if detection_limit:
@@ -160,8 +176,9 @@ def fit(
         if out is not None:
             progress(Step("writing", 0))
             model.save(model_path)
+            longest = None if max_gap is None else _span(max_gap)
             paths = {table: out / name for table, name in tables.items()}
-            files = [*results.write(model, paths, source.has_header, replace_outliers, row_alarm), model_path]
+            files = [*results.write(model, paths, source.has_header, replace_outliers, row_alarm, longest), model_path]
             files += results.write_draws(model, draw_paths, source.has_header, seed)
             if report and not on_cluster:
                 progress(Step("drawing the report", 0.5))
@@ -177,6 +194,10 @@ def fit(
         as_json,
         "\n".join(filter(None, text)),
     )
+
+
+def _span(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
 
 
 def _write_report(model: "Model", path: Path) -> None:

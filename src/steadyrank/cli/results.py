@@ -19,7 +19,7 @@ from steadyrank.model.scores import ROW_FALSE_ALARM
 from steadyrank.tables import Labels
 
 ROW_TABLES = ("completed", "outliers", "contradictions", "probabilities", "row_scores", "coordinates")
-COLUMN_TABLES = ("column_scores", "components", "groups")
+COLUMN_TABLES = ("column_scores", "components", "groups", "fills", "episodes")
 _NAMED_ROWS = 8
 
 
@@ -39,6 +39,7 @@ def write(
     header: bool,
     replace_outliers: bool,
     row_alarm: float = ROW_FALSE_ALARM,
+    max_gap: int | str | None = None,
 ) -> list[Path]:
     """Write the tables named in `paths`, and return the paths of those that had something to say."""
     cols, paths = model.table.cols, dict(paths)
@@ -52,7 +53,11 @@ def write(
         "column_scores": lambda: _worst_first(_frame(model, model.column_scores(parts=True), "col", cols)),
         "components": lambda: _frame(model, model.components(), "col", cols),
         "groups": lambda: _groups(model),
+        "fills": lambda: pl.DataFrame(model.fills(max_gap=max_gap)),
+        "episodes": lambda: pl.DataFrame(model.episodes()),
     }
+    if model.clock is None or model.kind != "table":
+        paths = {table: path for table, path in paths.items() if table not in ("fills", "episodes")}
     if model.kind == "choices":
         completed, _ = None, paths.pop("outliers", None)
     if not model.classifiers:
@@ -65,7 +70,7 @@ def write(
     completes = not model.table.layout.long or replace_outliers or np.isnan(model.table.values).any()
     completed = completed if completes and not model.row_facts else None
     if completed:
-        _write_filled(model.clean() if replace_outliers else model.impute(), completed, header)
+        _write_filled((model.clean if replace_outliers else model.impute)(max_gap=max_gap), completed, header)
     for table, path in paths.items():
         write_table(makers[table](), path)
     return [completed, *paths.values()] if completed else list(paths.values())

@@ -21,7 +21,6 @@ from steadyrank.estimators.parameters import (
     NUMBER,
     PANDAS_NA,
     PROBABILITY,
-    WORD,
     Allowed,
     check_parameters,
     one_of,
@@ -64,6 +63,9 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         As in `steadyrank.fit`. `log` takes True or a list of columns, by name or position.
         `detection_limit` is a number, or one for each column. A frame may hold cells such as `<0.05`.
         With `categories`, a frame comes back as a frame, with each column in its own type.
+    time : bool, default=False
+        Take the rows as equal steps in time; `transform` then continues the series. Rows inform each other,
+        so validate with `TimeSeriesSplit`.
     absent : {"zero", "missing"}, default="zero"
         What the cells that a sparse matrix does not store are. The output is dense either way.
     random_state : int, RandomState or None, default=0
@@ -87,7 +89,8 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         "log": BOOLEAN | LIST,
         "bounds": LIST | NONE,
         "categories": BOOLEAN | LIST,
-        "nondetect": NUMBER | WORD | LIST | NONE,
+        "nondetect": NUMBER | LIST | NONE,
+        "time": BOOLEAN,
         "detection_limit": NUMBER | LIST | NONE,
     }
 
@@ -106,6 +109,7 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         categories: Any = False,
         nondetect: Any = None,
         detection_limit: Any = None,
+        time: bool = False,
         absent: Absent = "zero",
         random_state: Any = 0,
     ) -> None:
@@ -121,6 +125,7 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         self.categories = categories
         self.nondetect = nondetect
         self.detection_limit = detection_limit
+        self.time = time
         self.absent = absent
         self.random_state = random_state
 
@@ -138,6 +143,7 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
             bounds=self._by_position(self.bounds, "bounds") if hasattr(self.bounds, "items") else self.bounds,
             categories=self._by_position(self.categories, "categories"),
             columns=None if self.categories is False else self._features,
+            time=bool(self.time),
             rank=self.rank,
             seed=self._seed(),
             progress=False,
@@ -157,10 +163,11 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         return self._output(self._completed(self.fit(X).model_), X)
 
     def transform(self, X: Any) -> NDArray:
-        """`X` completed. A row's result does not depend on the other rows."""
+        """`X` completed. Without `time`, a row's result does not depend on the other rows."""
         given, X = X, self._read_any(X, fitting=False)
         if (
             self.replace_outliers
+            or self.time
             or not isinstance(X, np.ndarray)
             or self.model_.missing
             or self.model_.nondetect

@@ -90,7 +90,7 @@ def _drawn_cells(
     model: ModelParts, rows: NDArray, cols: NDArray, count: int, rng: np.random.Generator
 ) -> Iterator[NDArray]:
     """In the data's units, within its bounds and on its steps."""
-    posterior, scale, table = model.posterior, model.scale, model.table
+    posterior, scale, table = model.posterior.by_row_alone(), model.scale, model.table
     if not len(rows):
         yield from [np.empty(0)] * count
         return

@@ -12,25 +12,28 @@ from steadyrank.core.memory import require_memory
 from steadyrank.core.observations import Observations
 from steadyrank.model.blocks import row_blocks
 from steadyrank.model.classes import CONTRADICTION, fill_classes
+from steadyrank.model.gaps import in_long_gaps
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.prediction import means
 from steadyrank.model.review import Flagged
 
 
-def filled(model: ModelParts, flagged: Flagged | None, every_cell: bool) -> Any:
-    """Observed values as they are, but for `flagged`; estimates in the gaps."""
+def filled(model: ModelParts, flagged: Flagged | None, every_cell: bool, max_gap: Any = None) -> Any:
+    """Observed values as they are, but for `flagged`; estimates in the gaps up to `max_gap` long."""
     model.require_data("filling in the data")
     table, matrix = model.table, model.table.matrix
-    unfilled = unfilled_columns(model)
+    unfilled = np.broadcast_to(unfilled_columns(model), model.shape)
+    if max_gap is not None:
+        unfilled = unfilled | in_long_gaps(model, max_gap)
     if censored := model.censored_cells:
         matrix = table.with_values(censored.in_table())
     if not isinstance(matrix, Observations):
         values = _dense(model, matrix.dtype)
-        values[:, unfilled] = np.nan
+        np.copyto(values, np.nan, where=unfilled)
         np.copyto(values, matrix, where=~np.isnan(matrix))
     elif table.layout.long and not every_cell:
         values = matrix.values.copy()
-        gaps = np.flatnonzero(np.isnan(values) & ~unfilled[matrix.cols])
+        gaps = np.flatnonzero(np.isnan(values) & ~unfilled[matrix.rows, matrix.cols])
         values[gaps] = means(model, matrix.rows[gaps], matrix.cols[gaps])
         if flagged is None and not len(gaps) and len(matrix) < len(table.rows) * len(table.cols):
             warnings.warn(
@@ -61,7 +64,7 @@ def estimated(model: ModelParts, every_cell: bool) -> Any:
 def _from_triples(model: ModelParts, seen: Observations, flagged: Flagged | None, unfilled: NDArray) -> Any:
     """A cell observed several times gets the mean of its observations that are kept."""
     values, keep = _dense(model, seen.values.dtype), ~np.isnan(seen.values)
-    values[:, unfilled] = np.nan
+    np.copyto(values, np.nan, where=unfilled)
     if flagged is not None:
         keep[flagged.places] = False
         values[flagged.rows, flagged.cols] = model.scale.restored(

@@ -16,6 +16,7 @@ from steadyrank.core.errors import InputError, option
 from steadyrank.core.matrices import Absent
 from steadyrank.core.progress import Progress, Step, reporter
 from steadyrank.factor.fitting import fit_factors
+from steadyrank.factor.posterior.folding import Fitted
 from steadyrank.factor.saves import FORMAT
 from steadyrank.factor.scaling import Kind
 from steadyrank.model.blocks import observed_counts
@@ -28,6 +29,7 @@ from steadyrank.model.of_choices import fit_to_choices
 from steadyrank.model.preparation import prepare
 from steadyrank.model.review import FALSE_ALARM, Review
 from steadyrank.model.scale import Bounds, by_column
+from steadyrank.model.timing import clock_of, fitted_in_time, hindrance, is_a_column
 from steadyrank.model.walls import with_walls
 from steadyrank.tables.read import read_table
 from steadyrank.tables.table import Table, as_list
@@ -42,6 +44,8 @@ def fit(
     labels: Any = (),
     columns: Any = None,
     index: Any = None,
+    time: Any = None,
+    period: Any = None,
     missing: Any = (),
     nondetect: Any = (),
     detection_limit: Any = None,
@@ -71,6 +75,9 @@ def fit(
         labels: Columns of a wide frame to leave out, beside its text, dates, ids and times.
         columns: Exactly the columns of a wide frame to model.
         index: The column that labels a wide frame's rows.
+        time: By default a frame's dates or times order its rows, if that helps. A name picks the column,
+            True takes the rows as equal steps, and False turns time off.
+        period: The cycles of a series, in steps or as durations such as "1d". By default they are found.
         missing: Codes, such as -200, that mark a gap.
         nondetect: Codes, such as 0 or NaN, that mean "under the limit". `<0.05`, `>100` and `ND` need none.
         detection_limit: Their limit: a number, one for each column (also by name), or one for each cell.
@@ -126,6 +133,8 @@ def fit(
     if remote and kind != "choices":
         from steadyrank.model.remote import FitOptions, fit_on_cluster
 
+        if period is not None or not (time is None or time is False):
+            raise InputError(f"{option('time')} and {option('period')} do not apply to Dask data")
         if as_list(labels) or columns is not None or index is not None or absent != "missing":
             raise InputError("labels, columns, index and absent do not apply to Dask data")
         return fit_on_cluster(
@@ -141,6 +150,8 @@ def fit(
         from steadyrank.model.tensors import TensorModel, host_matrix
 
         data, make_model = host_matrix(data), partial(TensorModel, device=device)
+    if columns is None and time != index and is_a_column(time, data, long):
+        labels = [*as_list(labels), time]
     table = (
         data
         if isinstance(data, Table)
@@ -163,10 +174,19 @@ def fit(
         kind, may_be_choices = "table", False
     if rank is not None:
         require_rank(rank, table.matrix.shape)
-    if kind == "choices" or (may_be_choices and holds_choices(table)):
+    clock, timed = clock_of(table, time), period is not None or not (time is None or time is False)
+    kind = kind or ("table" if timed else None)
+    if kind == "choices" or (may_be_choices and not timed and holds_choices(table)):
         report(Step("fit", 0.0, "choices"))
         return fit_to_choices(table, rank, seed, [float(code) for code in codes], absent)
     (observations, kind, scale), search = prepare(table, kind, log, bounds), None
+    timeless = (
+        hindrance(clock, table, kind, method, len(observations))
+        if clock
+        else "the rows have no times"
+    )
+    if timed and timeless:
+        raise InputError(f"time cannot be used: {timeless}")
     if method == "auto":
         with _working_on(device):
             posterior, surprise = fit_factors(
@@ -185,6 +205,8 @@ def fit(
         (posterior, surprise), search = fit_convex(
             observations, kind, loss, penalty, rank, seed, report, device
         )
+    if clock and not timeless:
+        posterior, surprise = fitted_in_time(Fitted(posterior, surprise), observations, clock, period, seed)
     col_counts = observed_counts(table.matrix)[1]
     reviewed = surprise and Review.of(posterior, scale.modelled(table), FALSE_ALARM, surprise)
     if bounds is None or scale.col_bounds.size:
@@ -200,6 +222,8 @@ def fit(
         reviewed=reviewed,
         choices=LazyChoices(seed),
         detection=detection,
+        clock=clock,
+        timeless=clock and timeless,
     )
     return replace(model, classifiers=fit_classifiers(model)) if table.layout.categories else model
 

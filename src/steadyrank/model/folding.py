@@ -14,6 +14,7 @@ from steadyrank.model.detection import modelled_limits
 from steadyrank.model.history import earlier_lines
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import FALSE_ALARM, Review
+from steadyrank.model.timing import continued
 from steadyrank.model.walls import rows_past_walls
 from steadyrank.tables.new_rows import read_new_rows
 from steadyrank.tables.table import Table
@@ -28,11 +29,25 @@ def solve_new_rows(model: ModelParts, new_rows: Any) -> tuple[Table, Posterior]:
 def folded_in(model: ModelParts, new_rows: Any, long: Any) -> dict[str, Any]:
     """The parts that are new in the model of `new_rows`."""
     table, earlier, (posterior, surprise) = _solved(model, new_rows, long, keep_pass=True)
+    seen = as_observations(model.scale.modelled(table)) if model.clock else None
+    clock, in_time = (
+        continued(model, table, seen)
+        if seen is not None and model.known_cols[seen.cols].all()
+        else (None, None)
+    )
+    posterior, surprise = in_time or (posterior, surprise)
     reviewed = Review.of(posterior, model.scale.modelled(table), FALSE_ALARM, surprise)
     scale = replace(
         model.scale, free_rows=rows_past_walls(model.scale.walls, table.matrix, reviewed.flagged.places)
     )
-    return {"table": table, "posterior": posterior, "reviewed": reviewed, "scale": scale, "earlier": earlier}
+    return {
+        "table": table,
+        "posterior": posterior,
+        "reviewed": reviewed,
+        "scale": scale,
+        "earlier": earlier,
+        "clock": clock,
+    }
 
 
 def _limits(model: ModelParts, table: Table, earlier: Observations) -> Limits | None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from steadyrank.core.errors import InputError
 from steadyrank.lockstep import Group
-from steadyrank.model import classes, drawing, filling, fraud, prediction, ranking, scores
+from steadyrank.model import classes, drawing, filling, fraud, gaps, prediction, ranking, scores
 from steadyrank.model.folding import folded_in, solve_new_rows
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import FALSE_ALARM
@@ -44,13 +44,28 @@ class Model(ModelParts):
         """A table: `row`, `col`, `prediction`, `low`, `high`, `known_row` and `known_col`."""
         return prediction.predictions(self, rows, cols, level)
 
-    def impute(self, *, every_cell: bool = False) -> Any:
-        """The data with its gaps filled. A long frame keeps its lines, unless you ask for `every_cell`."""
-        return filling.filled(self, None, every_cell)
+    def impute(self, *, every_cell: bool = False, max_gap: Any = None) -> Any:
+        """The data with its gaps filled. A long frame keeps its lines, unless you ask for `every_cell`.
 
-    def clean(self, false_alarm: float = FALSE_ALARM, *, every_cell: bool = False) -> Any:
+        In a series, gaps longer than `max_gap` stay empty: a number of steps, or a duration such as "6h".
+        """
+        return filling.filled(self, None, every_cell, max_gap)
+
+    def clean(
+        self, false_alarm: float = FALSE_ALARM, *, every_cell: bool = False, max_gap: Any = None
+    ) -> Any:
         """Like `impute`, with the cells of `outliers(false_alarm)` and `contradictions()` replaced too."""
-        return filling.filled(self, self.review(false_alarm).flagged, every_cell)
+        return filling.filled(self, self.review(false_alarm).flagged, every_cell, max_gap)
+
+    def fills(self, level: float = 0.9, *, max_gap: Any = None) -> Any:
+        """A table of the cells that `impute` fills: `row`, `col`, `value`, and the interval `low`
+        to `high`.
+        """
+        return gaps.fills(self, level, max_gap)
+
+    def episodes(self) -> Any:
+        """A table of the runs of faulty readings in a series: `col`, `start`, `end`, `kind` and `score`."""
+        return gaps.episodes(self)
 
     def draws(self, n: int, seed: int = 0, *, every_cell: bool = False) -> list[Any]:
         """For multiple imputation: `n` tables like `impute`'s, each with a random draw in every gap."""

@@ -50,10 +50,10 @@ class ModelOfChoices(Model):
     def interval(self, rows: Any, cols: Any, level: float = 0.9) -> NoReturn:
         _refuse("intervals")
 
-    def impute(self, *, every_cell: bool = False) -> NoReturn:
+    def impute(self, *, every_cell: bool = False, max_gap: Any = None) -> NoReturn:
         _refuse("gaps to fill")
 
-    def low_rank(self, *, every_cell: bool = False) -> NoReturn:
+    def low_rank(self, *, every_cell: bool = False, max_gap: Any = None) -> NoReturn:
         _refuse("estimates of the values")
 
     def review(self, false_alarm: float = FALSE_ALARM) -> NoReturn:

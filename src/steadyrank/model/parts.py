@@ -25,6 +25,7 @@ from steadyrank.model.detection import Detection
 from steadyrank.model.review import FALSE_ALARM, Flagged, Review
 from steadyrank.model.scale import Scale
 from steadyrank.model.scores import RowFacts
+from steadyrank.series.clock import Clock
 from steadyrank.tables.table import Table
 
 
@@ -42,6 +43,8 @@ class ModelParts:
     reviewed: Review | None = None  # from the last pass of the fit, which spares another
     row_facts: RowFacts | None = None  # after a fit on a cluster, whose `table` holds the outliers alone
     choices: LazyChoices = field(default_factory=LazyChoices)
+    clock: Clock | None = None
+    timeless: str | None = None  # why the clock could not be used
     earlier: Observations | None = None  # what was known of the rows before; set by `fold_in`
     detection: Detection | None = None
     classifiers: list[Classifier] = field(default_factory=list)  # one for each of the table's categories

@@ -11,6 +11,7 @@ from steadyrank.core.errors import option
 from steadyrank.model.classes import count_contradictions
 from steadyrank.model.detection_notes import censoring_note, nondetect_hint
 from steadyrank.model.fraud import pushed_labels
+from steadyrank.model.gaps import about_time
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import FALSE_ALARM
 
@@ -56,6 +57,7 @@ class Summary:
     recall: float | None
     popular_recall: float | None
     lists_by: str | None  # "choice"; "rating" where choices cannot be foretold; "later" before the first use
+    time: str | None  # how the rows' times were used; None if they have none
     pushed: list[Any]  # columns with suspect lines, which the model of choices leaves out
 
     def to_dict(self) -> dict[str, Any]:
@@ -89,6 +91,7 @@ class Summary:
             "Sign kept": "every column" if len(self.signed) == width else _listed(self.signed),
             "Bounds": _range(*self.bounds)
             or _listed([f"{name} {_range(*pair)}" for name, pair in self.col_bounds.items()]),
+            "Time": self.time or "",
             "Method": self._method(),
             "Rank": f"{self.rank}, which explains {self.explained_variance:.0%} of the variance",
             "Held-out error": self._errors(),
@@ -181,6 +184,7 @@ def summarise(model: ModelParts, lists: bool) -> Summary:
         popular_recall=_finite(choices.popular_recall) if choices else None,
         lists_by=lists_by,
         pushed=pushed_labels(model) if log and (lists or log.is_audited) else [],
+        time=about_time(model),
     )
 
 

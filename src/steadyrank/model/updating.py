@@ -12,6 +12,7 @@ from steadyrank.factor.posterior.updating import absorb
 from steadyrank.model.detection import modelled_limits
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.scale import Scale
+from steadyrank.model.timing import extended
 from steadyrank.model.walls import rows_past_walls
 from steadyrank.tables.table import Table
 
@@ -57,7 +58,7 @@ def updated(model: ModelParts, new: Any, long: Any) -> dict[str, Any]:
     free_rows = np.union1d(scale.free_rows, rows_past_walls(scale.walls, added, np.empty(0, int)))
     return {
         "table": table,
-        "posterior": posterior,
+        **extended(model, table, posterior),
         "scale": replace(scale, free_rows=free_rows),
         "fixed_subspace": None,
         "col_counts": col_counts,

@@ -17,9 +17,9 @@ from steadyrank.factor.per_column import PerColumn
 from steadyrank.factor.scaling import ColumnScales
 from steadyrank.factor.spread import fit_spreads, spreads
 
-_SCORES = np.array([-3, -2.5, -2, -1.645, -1.3, -0.7, 0, 0.7, 1.3, 1.645, 2, 2.5, 3])
-_MIDDLE, _PROBABILITIES = len(_SCORES) // 2, ndtr(_SCORES)
-_GAUSSIAN = _SCORES * np.sqrt(np.pi / 2)  # for a mean size of 1
+SCORES = np.array([-3, -2.5, -2, -1.645, -1.3, -0.7, 0, 0.7, 1.3, 1.645, 2, 2.5, 3])
+_MIDDLE, _PROBABILITIES = len(SCORES) // 2, ndtr(SCORES)
+_GAUSSIAN = SCORES * np.sqrt(np.pi / 2)  # for a mean size of 1
 _PRIOR_CELLS = 2.0  # beyond a quantile
 _TIE_MARGIN = 0.3  # of the mean error, times the share of ties
 _MOST_HARM = 2.0
@@ -72,7 +72,7 @@ class Calibration(PerColumn):
             _drawn_to(gaussian, cells.values, clean),
         )
         # Only outwards, and a hair further: an end just inside a tied value would miss all its ties.
-        outwards = np.sign(_SCORES)
+        outwards = np.sign(SCORES)
         return cls(
             shifts=shifts,
             slopes=slopes,
@@ -88,7 +88,7 @@ class Calibration(PerColumn):
 
     def quantile(self, cells: Prediction, probability: NDArray | float) -> NDArray:
         score = ndtri(probability)
-        informed, blind = (_at_score(table, cells.cols, score) for table in (self.errors, self.marginals))
+        informed, blind = (at_score(table, cells.cols, score) for table in (self.errors, self.marginals))
         sizes = np.where(
             informed > 0, spreads(self.spread_above, *cells[:4]), spreads(self.spread_below, *cells[:4])
         )
@@ -132,8 +132,8 @@ def _drawn_to(prior: NDArray, lines: NDArray, chosen: NDArray) -> NDArray:
     return np.sort((beyond * own + _PRIOR_CELLS * prior) / (beyond + _PRIOR_CELLS), axis=1)
 
 
-def _at_score(table: NDArray, cols: NDArray, score: NDArray) -> NDArray:
+def at_score(table: NDArray, cols: NDArray, score: NDArray) -> NDArray:
     """Interpolated between the table's normal scores, and extrapolated beyond them."""
-    at = np.clip(np.searchsorted(_SCORES, score) - 1, 0, len(_SCORES) - 2)
+    at = np.clip(np.searchsorted(SCORES, score) - 1, 0, len(SCORES) - 2)
     low, high = table[cols, at], table[cols, at + 1]
-    return low + (high - low) * (score - _SCORES[at]) / (_SCORES[at + 1] - _SCORES[at])
+    return low + (high - low) * (score - SCORES[at]) / (SCORES[at + 1] - SCORES[at])

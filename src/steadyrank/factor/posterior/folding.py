@@ -44,6 +44,7 @@ def fold_in(
     posterior: Posterior, seen: Observations, device: Device = None, keep_pass: bool = False
 ) -> Fitted:
     """The posterior of new rows over the same columns. Each row is fitted by itself, robustly."""
+    posterior = posterior.by_row_alone()
     rows, model = no_rows(posterior, seen.shape[0]), posterior.row_model(device)
     surprise = Surprise.room(len(seen)) if keep_pass and len(seen) < LARGE else None
     with serial_blas():
@@ -65,6 +66,7 @@ def judge(posterior: Posterior, seen: Observations) -> Surprise:
             found = Surprise.room(len(run.side.weights))
             resume(posterior, run, found)
             _store_surprise(surprise, found, run, posterior, seen)
+    posterior.amend(seen, surprise)
     return surprise
 
 

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from steadyrank.backends.cpu.entries import entries
 from steadyrank.backends.gaussians import Mixture, RowSystem
 from steadyrank.core.devices import Device
+from steadyrank.core.observations import Observations
 from steadyrank.factor.likelihoods import Likelihood
 from steadyrank.factor.limits import Limits
 from steadyrank.factor.posterior.calibration import Calibration, Prediction
 from steadyrank.factor.posterior.doubt import doubt_by_count, doubt_by_pattern
 from steadyrank.factor.priors.columns import free_entries
 from steadyrank.factor.priors.scales import RowScales
-from steadyrank.factor.rows import RowModel
+from steadyrank.factor.rows import RowModel, Surprise
 from steadyrank.factor.scaling import Kind
 from steadyrank.factor.settings import SETTINGS
 from steadyrank.factor.sweep import working_precision
@@ -126,6 +127,13 @@ class Posterior:
         if device is None:
             return self._row_model
         return RowModel(self.system, self.likelihood, self.scale_prior.largest, device)
+
+    def by_row_alone(self) -> "Posterior":
+        """Without what a subclass knows of particular cells from other rows."""
+        return self
+
+    def amend(self, seen: Observations, surprise: Surprise) -> None:
+        """Put such knowledge into a pass over the observations."""
 
     def in_data_units(self, signals: NDArray, cols: NDArray | slice) -> NDArray:
         """The means that go with signals in known columns."""

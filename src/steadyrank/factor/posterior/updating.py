@@ -22,7 +22,7 @@ def absorb(posterior: Posterior, seen: Observations, new: NDArray) -> Posterior:
     after the posterior's, and for ratings columns. Those rows are solved again; the columns take a Kalman
     update.
     """
-    posterior = in_all_rows(posterior, np.arange(posterior.shape[0]), seen.shape[0])
+    posterior = in_all_rows(posterior.by_row_alone(), np.arange(posterior.shape[0]), seen.shape[0])
     if (added := seen.shape[1] - posterior.shape[1]) > 0:
         known = np.arange(seen.shape[1]) < posterior.shape[1]
         centres, units = (

@@ -16,6 +16,7 @@ def _from_version_1(content: Content) -> Content:
         "kind col_units col_factors col_hints row_factors row_offsets row_counts row_patterns typical_count"
     )
     posterior = {key: old[key] for key in same.split()} | {
+        "type": "factors",
         "col_centres": old["col_offsets"],
         "col_offsets": np.zeros(width),
         "col_covariances": np.insert(old["col_variances"], rank, 0, axis=1),
@@ -45,7 +46,7 @@ def _from_version_1(content: Content) -> Content:
     }
     signs = scale.get("signs", np.empty(0))
     walls = np.stack([np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)])
-    absent = dict.fromkeys(("search", "fitted_rows", "reviewed", "row_facts", "earlier"))
+    absent = dict.fromkeys(("search", "clock", "timeless", "fitted_rows", "reviewed", "row_facts", "earlier"))
     absent["choices"] = {"seed": 0, "rated": True, "fitted": None, "earlier": None}
     layout = content["table"]["layout"] | {"categories": [], "whole": []}
     table, scale = (

@@ -27,6 +27,11 @@ from steadyrank.model.parts import ModelParts
 from steadyrank.model.review import Flagged, Review
 from steadyrank.model.scale import Scale
 from steadyrank.model.scores import RowFacts, Typical
+from steadyrank.series.blending import Blend
+from steadyrank.series.clock import Clock
+from steadyrank.series.episodes import Episodes
+from steadyrank.series.filling import Recipe
+from steadyrank.series.posterior import SeriesPosterior
 from steadyrank.tables.category import Category
 from steadyrank.tables.labels import Labels
 from steadyrank.tables.table import Layout, Table
@@ -127,17 +132,28 @@ _LIKELIHOOD = choice(
         ),
     ),
 )
-_POSTERIOR = record(
-    Posterior,
+_FACTORS = (
     "kind col_centres col_units col_factors col_offsets col_covariances col_hints "
     "empty_row row_factors row_offsets row_scales row_counts row_patterns typical_count typical_doubts "
-    "interval_factor rank_limited copies_count_once",
-    likelihood=_LIKELIHOOD,
-    prior=record(Mixture, "weights means covariances"),
-    scale_prior=record(RowScales, "dof largest"),
-    calibration=record(Calibration, "shifts slopes spread_below spread_above errors margins marginals"),
-    held_out=record(HeldOutErrors, "model baseline"),
-    limits=record(Limits, "rows cols values ends sides softness"),
+    "interval_factor rank_limited copies_count_once"
+)
+_FACTOR_PARTS = {
+    "likelihood": _LIKELIHOOD,
+    "prior": record(Mixture, "weights means covariances"),
+    "scale_prior": record(RowScales, "dof largest"),
+    "calibration": record(Calibration, "shifts slopes spread_below spread_above errors margins marginals"),
+    "held_out": record(HeldOutErrors, "model baseline"),
+    "limits": record(Limits, "rows cols values ends sides softness"),
+}
+_SERIES = record(
+    SeriesPosterior,
+    f"{_FACTORS} cells cell_means cell_sizes cell_scores",
+    **_FACTOR_PARTS,
+    recipe=record(Recipe, "periods by_turns", blend=record(Blend, "weights coefficients reach errors")),
+    episodes=record(Episodes, "cols starts ends kinds scores"),
+)
+_POSTERIOR = choice(
+    factors=(Posterior, record(Posterior, _FACTORS, **_FACTOR_PARTS)), series=(SeriesPosterior, _SERIES)
 )
 _CHOICES = record(
     ChoiceModel,
@@ -146,7 +162,8 @@ _CHOICES = record(
 )
 MODEL = record(
     ModelParts,
-    "col_counts missing absent",
+    "col_counts missing absent timeless",
+    clock=record(Clock, "name times offsets dated step"),
     table=_TABLE,
     posterior=_POSTERIOR,
     scale=record(Scale, "logged shifts floors low high walls free_rows col_bounds"),
