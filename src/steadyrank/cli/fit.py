@@ -178,7 +178,10 @@ def fit(
             model.save(model_path)
             longest = None if max_gap is None else _span(max_gap)
             paths = {table: out / name for table, name in tables.items()}
-            files = [*results.write(model, paths, source.has_header, replace_outliers, row_alarm, longest), model_path]
+            files = [
+                *results.write(model, paths, source.has_header, replace_outliers, row_alarm, longest),
+                model_path,
+            ]
             files += results.write_draws(model, draw_paths, source.has_header, seed)
             if report and not on_cluster:
                 progress(Step("drawing the report", 0.5))

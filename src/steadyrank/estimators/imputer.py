@@ -61,6 +61,7 @@ class RobustImputer(OneToOneFeatureMixin, RowTransformer):
         Fill the columns that `fit` never observed with 0, instead of dropping them with a warning.
     method, kind, rank, log, bounds, nondetect, detection_limit, categories
         As in `steadyrank.fit`. `log` takes True or a list of columns, by name or position.
+        `nondetect` is a number, or a list of numbers and words.
         `detection_limit` is a number, or one for each column. A frame may hold cells such as `<0.05`.
         With `categories`, a frame comes back as a frame, with each column in its own type.
     time : bool, default=False

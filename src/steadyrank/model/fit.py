@@ -180,11 +180,7 @@ def fit(
         report(Step("fit", 0.0, "choices"))
         return fit_to_choices(table, rank, seed, [float(code) for code in codes], absent)
     (observations, kind, scale), search = prepare(table, kind, log, bounds), None
-    timeless = (
-        hindrance(clock, table, kind, method, len(observations))
-        if clock
-        else "the rows have no times"
-    )
+    timeless = hindrance(clock, table, kind, method, len(observations)) if clock else "the rows have no times"
     if timed and timeless:
         raise InputError(f"time cannot be used: {timeless}")
     if method == "auto":

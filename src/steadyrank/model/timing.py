@@ -42,7 +42,9 @@ def is_a_column(time: Any, data: Any, long: Any) -> bool:
     """Whether `time` names a column of a wide frame."""
     if time is None or isinstance(time, bool) or long or isinstance(data, Table | np.ndarray):
         return False
-    return time in list(getattr(data, "column_names" if hasattr(type(data), "column_names") else "columns", ()))
+    return time in list(
+        getattr(data, "column_names" if hasattr(type(data), "column_names") else "columns", ())
+    )
 
 
 def hindrance(clock: Clock, table: Table, kind: str, method: str, count: int) -> str | None:
@@ -51,7 +53,8 @@ def hindrance(clock: Clock, table: Table, kind: str, method: str, count: int) ->
     reasons = {
         f"{option('method', 'convex')} does not take time": method != "auto",
         "these are not the readings of sensors": kind != "table",
-        "the table has categories or censored cells": bool(table.layout.categories) or table.censored is not None,
+        "the table has categories or censored cells": bool(table.layout.categories)
+        or table.censored is not None,
         "many rows share each time": clock.shared > _MOST_SHARED,
         f"there are fewer than {FEWEST_STEPS} steps": len(np.unique(clock.places)) < FEWEST_STEPS,
         f"there are over {MOST_COLUMNS:,} columns": shape[1] > MOST_COLUMNS,

@@ -7,5 +7,6 @@ The number of marks is bounded, whatever the size of the data.
 from steadyrank.plot.cells import heatmaps
 from steadyrank.plot.columns import traces
 from steadyrank.plot.subspace import components, row_scores, spectrum
+from steadyrank.plot.timeline import timeline
 
-__all__ = ["components", "heatmaps", "row_scores", "spectrum", "traces"]
+__all__ = ["components", "heatmaps", "row_scores", "spectrum", "timeline", "traces"]

@@ -73,6 +73,8 @@ def _pictures(model: Model, row_scores: dict[str, NDArray]) -> dict[str, str]:
         if model.kind != "choices":
             figures |= {"heatmaps": plot.heatmaps(model), "traces": plot.traces(model)}
             figures["row_scores"] = outlier_map(model, row_scores)
+        if model.clock and not model.timeless:
+            figures["timeline"] = plot.timeline(model)
         if model.rank > 1:
             figures["components"] = plot.components(model)
         return {name: _address(figure) for name, figure in figures.items()}

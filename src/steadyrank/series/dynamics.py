@@ -133,7 +133,10 @@ class Dynamics:
         It stops once the gaps are within about `tolerance` of their deviations given all else.
         """
         places, flat, width = np.flatnonzero(gaps), series.reshape(-1), series.shape[1]
-        inverse, blank = 1 / self.curvatures(weights).ravel()[places], np.asarray(gaps.all(axis=1))[places // width]
+        inverse, blank = (
+            1 / self.curvatures(weights).ravel()[places],
+            np.asarray(gaps.all(axis=1))[places // width],
+        )
         calm = (1 + np.sum(self.own**2, axis=0).mean()) * weights[gaps.all(axis=1), None]
 
         def preconditioned(residual: NDArray) -> NDArray:

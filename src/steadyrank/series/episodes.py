@@ -91,7 +91,8 @@ def _departures(own: NDArray, others: NDArray, known: list[Run]) -> list[Run]:
     capped = np.clip(differences, -3 * usual, 3 * usual)  # a spike is no episode
     for _, first, last, _, _ in known:
         capped[first : last + 1] = 0
-    windows, found = _WINDOWS[len(own) >= _FEWEST_WINDOWS * _WINDOWS], []
+    windows = _WINDOWS[len(own) >= _FEWEST_WINDOWS * _WINDOWS]
+    found: list[Run] = []
     means = np.array([uniform_filter1d(capped, window, mode="constant") for window in windows], np.float32)
     scores = (
         means / (np.quantile(np.abs(means), 0.85, axis=-1, keepdims=True) / 1.44 + 1e-9)
@@ -103,13 +104,15 @@ def _departures(own: NDArray, others: NDArray, known: list[Run]) -> list[Run]:
         and abs(score := scores.flat[best := np.abs(scores).argmax()]) > _THRESHOLD
         and len(found) < len(own) / 100
     ):
-        which, middle = divmod(best, len(own))
+        which, middle = divmod(int(best), len(own))
         first, last = _extent(
             np.sign(score) * capped - abs(means[which, middle]) / 2, middle, 4 * windows[which]
         )
         far = abs(np.mean((own - others)[first : last + 1])) > _DISAGREEMENT * usual_miss
         if far and last - first >= _WINDOWS[0] // 2:
-            found.append((0, first, last, _kind(own[first : last + 1], others[first : last + 1]), float(abs(score))))
+            found.append(
+                (0, first, last, _kind(own[first : last + 1], others[first : last + 1]), float(abs(score)))
+            )
         for line, window in zip(scores, windows, strict=True):
             line[max(min(first, middle) - window // 2, 0) : max(last, middle) + window // 2 + 1] = 0
     return found

@@ -115,9 +115,7 @@ class GridFiller:
                 np.where(after == len(gaps), len(gaps), after - steps),
             ]
         )
-        series[asked] += (
-            (by_row - series[asked]) * np.minimum(distances.min(axis=0) / 10, 1) * ~blank
-        )
+        series[asked] += (by_row - series[asked]) * np.minimum(distances.min(axis=0) / 10, 1) * ~blank
         if not self.smoothers:
             self.smoothers = [
                 Smoother(series, gaps, self.clock.ticks, design, self.rng) for design in designs
@@ -202,7 +200,8 @@ def _volatilities(series: NDArray, gaps: NDArray) -> NDArray:
 
 
 def _drifts(residuals: NDArray) -> tuple[NDArray, NDArray]:
-    """How each column's mean residual has moved from one stretch to the next: a variance a step, and their length.
+    """How each column's mean residual has moved from one stretch to the next: a variance a step, and their
+    length.
 
     Ahead, it may wander as a random walk does, and may as well keep its direction.
     """
