@@ -183,7 +183,7 @@ def test_added_observations_teach_as_much_as_in_a_refit(kind):
     old = Observations(seen.rows[~new], seen.cols[~new], seen.values[~new], (280, width))
     before, refit = (fit_factors(each, kind, report=lambda step: None).posterior for each in (old, seen))
     kept, touched = before.dense(), np.isin(seen.rows, seen.rows[new])
-    after = absorb(before, seen.take(touched), new[touched])
+    after = absorb(before, seen.take(touched), new[touched], np.bincount(seen.cols))
     for part in np.s_[:, :], np.s_[280:], np.s_[:, 38:]:
         errors = [np.linalg.norm((each.dense() - truth)[part]) for each in (after, refit)]
         assert errors[0] < 1.08 * errors[1]

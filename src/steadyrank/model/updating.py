@@ -52,9 +52,9 @@ def updated(model: ModelParts, new: Any, long: Any) -> dict[str, Any]:
     posterior = model.posterior
     if table.censored is not None:
         posterior = replace(posterior, limits=modelled_limits(table, scale, model.detection))
-    posterior = absorb(posterior, seen.take(lines), lines >= len(seen) - len(added))
     col_counts = np.bincount(added.cols, minlength=added.shape[1])
     col_counts[: model.shape[1]] += model.col_counts
+    posterior = absorb(posterior, seen.take(lines), lines >= len(seen) - len(added), col_counts)
     free_rows = np.union1d(scale.free_rows, rows_past_walls(scale.walls, added, np.empty(0, int)))
     return {
         "table": table,

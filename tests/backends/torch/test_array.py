@@ -48,7 +48,7 @@ def test_values_and_types_are_numpys(device, name):
 
 def test_nothing_falls_back_to_the_host_unseen(device):
     array, host = to_device(np.ones(3), device), np.ones(3)
-    for call in (np.cumsum, np.exp, bool, host.__iadd__):
+    for call in (np.cumsum, np.arctan, bool, host.__iadd__):
         with pytest.raises(TypeError):
             call(array)
     np.asarray(array)[:] = 0

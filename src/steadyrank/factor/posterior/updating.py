@@ -14,13 +14,15 @@ from steadyrank.factor.posterior.folding import in_all_rows, resume, runs, store
 from steadyrank.factor.posterior.posterior import ROW_FIELDS, Posterior
 from steadyrank.factor.posterior.unobserved import with_unobserved_columns
 
+_PEERS = 400
 
-def absorb(posterior: Posterior, seen: Observations, new: NDArray) -> Posterior:
+
+def absorb(posterior: Posterior, seen: Observations, new: NDArray, col_counts: NDArray) -> Posterior:
     """The posterior that also knows the observations marked `new`. The priors and the noise stay as they are.
 
     `seen` holds the rows that have new observations, with their earlier ones too. Its shape may add rows
     after the posterior's, and for ratings columns. Those rows are solved again; the columns take a Kalman
-    update.
+    update. `col_counts` include the new observations.
     """
     posterior = in_all_rows(posterior.by_row_alone(), np.arange(posterior.shape[0]), seen.shape[0])
     if (added := seen.shape[1] - posterior.shape[1]) > 0:
@@ -31,6 +33,7 @@ def absorb(posterior: Posterior, seen: Observations, new: NDArray) -> Posterior:
         if posterior.col_centres.min() < posterior.col_centres.max():
             centres[~known] = posterior.col_centres.mean()
         posterior = replace(with_unobserved_columns(posterior, known), col_centres=centres, col_units=units)
+        _start_from_peers(posterior, known, col_counts)
     rows, system = {name: getattr(posterior, name) for name in ROW_FIELDS}, posterior.system
     means, covariances = system.means.copy(), system.covariances
     covariances = (
@@ -67,3 +70,18 @@ def absorb(posterior: Posterior, seen: Observations, new: NDArray) -> Posterior:
                 run.side.settle(posterior.row_model(), 0)
             store_rows(rows, run.rows, run.side, posterior)
     return posterior
+
+
+def _start_from_peers(posterior: Posterior, known: NDArray, col_counts: NDArray) -> None:
+    """A new column is taken to be like the known ones that are about as often observed."""
+    levels, logs = np.column_stack([posterior.col_factors, posterior.col_offsets]), np.log1p(col_counts)
+    means, covariances = np.insert(levels, posterior.rank, 0, axis=1), posterior.col_covariances
+    if (count := min(_PEERS, known.sum() // 4)) <= 2 * means.shape[1]:
+        return
+    for log in np.unique(logs[~known]):
+        peers, cols = np.argsort(np.abs(logs[known] - log), kind="stable")[:count], ~known & (logs == log)
+        centre, spread = levels[peers].mean(axis=0), np.cov(means[peers].T)
+        posterior.col_factors[cols], posterior.col_offsets[cols] = centre[:-1], centre[-1]
+        covariances[cols] = covariances[peers].mean(axis=0) + (
+            spread if covariances.ndim == 3 else np.diag(spread)
+        )
