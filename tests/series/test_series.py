@@ -123,3 +123,13 @@ def test_time_that_cannot_be_used_is_refused(gapped):
         sr.fit(gapped[:20], time=True)
     with pytest.raises(sr.InputError, match="needs the rows' times"):
         sr.fit(gapped.to_numpy()).impute(max_gap=3)
+
+
+def test_the_fitted_rows_fold_in_again(gapped, model):
+    assert rms(model.fold_in(gapped).impute() - model.impute()) < 0.1
+    assert rms(model.fold_in(gapped[200:205]).impute() - model.impute()[200:205]) < 0.2
+
+
+def test_the_timeline_shades_the_blackouts(model):
+    shades = sr.plot.timeline(model).axes[0].images[0].get_array()
+    assert (shades.min(axis=0) == 1).mean() == pytest.approx(0.07, abs=0.02)

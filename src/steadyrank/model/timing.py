@@ -95,8 +95,8 @@ def continued(model: ModelParts, table: Table, seen: Observations) -> tuple[Cloc
         context = as_observations(matrix.take(places[matrix.rows] >= 0))
         context = Observations(places[context.rows], context.cols, context.values, shape)
     else:
-        context = as_observations(matrix[rows])
-        context = Observations(height + context.rows, context.cols, context.values, shape)
+        lines, cols = np.nonzero(~np.isnan(earlier := matrix[rows]))
+        context = Observations(height + lines, cols, earlier[lines, cols], shape)
     whole = joined(Observations(seen.rows, seen.cols, seen.values, shape), context)
     offsets = (
         np.append(clock.offsets, old.offsets[rows])

@@ -6,19 +6,22 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import FigureBase
 
-from steadyrank.core.errors import InputError, option
 from steadyrank.core.matrices import as_observations
 from steadyrank.model.model import Model
 from steadyrank.plot import canvas, excerpts
+from steadyrank.series.clock import Clock
 from steadyrank.series.posterior import SeriesPosterior
 
 _BINS, _MOST_COLUMNS, _MOST_EPISODES = 600, 60, 500
 
 
 def timeline(model: Model, *, figure: FigureBase | None = None) -> Any:
-    """The share of each column's readings that is missing, darker for more, and its episodes in red."""
-    if (clock := model.clock) is None:
-        raise InputError(f"a timeline needs the rows' times; fit with {option('time')}")
+    """The share of each column's readings that is missing, darker for more, and its episodes in red.
+
+    Rows without times go in their order.
+    """
+    model.require_data("a timeline")
+    clock = model.clock or Clock.of("rows", np.arange(model.shape[0], dtype=float), dated=False)
     length, shown = int(clock.places[-1]) + 1, canvas.spread(model.shape[1], _MOST_COLUMNS)
     steps, lines = np.full(model.shape[0], -1), np.full(model.shape[1], -1)
     steps[clock.rows], lines[shown] = clock.places, np.arange(len(shown))
