@@ -160,7 +160,7 @@ def fit(
             "seed": seed,
             "device": device,
             "time": False if no_time else in_order or time,
-            "period": [_span(each) for each in period] if period else None,
+            "period": period or None,
         }
         choices["log"] = _logged_columns(labelled or source.table(), linear) if log and linear else log
         if detection_limit:
@@ -176,10 +176,9 @@ def fit(
         if out is not None:
             progress(Step("writing", 0))
             model.save(model_path)
-            longest = None if max_gap is None else _span(max_gap)
             paths = {table: out / name for table, name in tables.items()}
             files = [
-                *results.write(model, paths, source.has_header, replace_outliers, row_alarm, longest),
+                *results.write(model, paths, source.has_header, replace_outliers, row_alarm, max_gap),
                 model_path,
             ]
             files += results.write_draws(model, draw_paths, source.has_header, seed)
@@ -197,10 +196,6 @@ def fit(
         as_json,
         "\n".join(filter(None, text)),
     )
-
-
-def _span(text: str) -> int | str:
-    return int(text) if text.isdecimal() else text
 
 
 def _write_report(model: "Model", path: Path) -> None:

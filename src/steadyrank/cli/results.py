@@ -39,7 +39,7 @@ def write(
     header: bool,
     replace_outliers: bool,
     row_alarm: float = ROW_FALSE_ALARM,
-    max_gap: int | str | None = None,
+    max_gap: str | None = None,
 ) -> list[Path]:
     """Write the tables named in `paths`, and return the paths of those that had something to say."""
     cols, paths = model.table.cols, dict(paths)

@@ -29,14 +29,15 @@ def solve_new_rows(model: ModelParts, new_rows: Any) -> tuple[Table, Posterior]:
 def folded_in(model: ModelParts, new_rows: Any, long: Any) -> dict[str, Any]:
     """The parts that are new in the model of `new_rows`."""
     table, earlier, (posterior, surprise) = _solved(model, new_rows, long, keep_pass=True)
-    seen = as_observations(model.scale.modelled(table)) if model.clock else None
+    modelled = model.scale.modelled(table)
+    seen = as_observations(modelled) if model.clock else None
     clock, in_time = (
         continued(model, table, seen)
         if seen is not None and model.known_cols[seen.cols].all()
         else (None, None)
     )
     posterior, surprise = in_time or (posterior, surprise)
-    reviewed = Review.of(posterior, model.scale.modelled(table), FALSE_ALARM, surprise)
+    reviewed = Review.of(posterior, modelled, FALSE_ALARM, surprise)
     scale = replace(
         model.scale, free_rows=rows_past_walls(model.scale.walls, table.matrix, reviewed.flagged.places)
     )

@@ -48,11 +48,10 @@ def in_long_gaps(model: ModelParts, max_gap: Any) -> NDArray[np.bool_]:
     seen, times = as_observations(model.table.matrix), clock.times / clock.step
     known, long = np.zeros(model.shape, bool), np.zeros(model.shape, bool)
     known[seen.rows, seen.cols] = True
+    start, end = np.nanmin(times) - 1, np.nanmax(times) + 1
     for col in range(model.shape[1]):
-        readings = np.r_[
-            np.nanmin(times) - 1, times[clock.rows[known[clock.rows, col]]], np.nanmax(times) + 1
-        ]
-        gaps = clock.rows[~known[clock.rows, col]]
+        read = known[clock.rows, col]
+        readings, gaps = np.r_[start, times[clock.rows[read]], end], clock.rows[~read]
         after = np.searchsorted(readings, times[gaps])
         long[gaps, col] = (np.round(readings[after] - readings[after - 1]) - 1 > longest) & (
             readings[after] > times[gaps]

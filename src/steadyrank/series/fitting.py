@@ -58,7 +58,8 @@ def with_time(
         values, residuals = grid.values, np.subtract(grid.values, grid.expected, out=grid.expected)
         wanted = np.isnan(values) & (np.bincount(clock.places) > 0)[:, None] & ~np.isnan(values).all(axis=0)
         grid.outliers[borne_out(residuals, grid.outliers)] = False
-        values[grid.outliers | (scores > 0)] = residuals[grid.outliers | (scores > 0)] = np.nan
+        faulty = grid.outliers | (scores > 0)
+        values[faulty] = residuals[faulty] = np.nan
         filler, held_out = (
             GridFiller(values, clock, in_column_units(posterior), np.random.default_rng(seed)),
             posterior.held_out,
