@@ -133,3 +133,33 @@ def test_the_fitted_rows_fold_in_again(gapped, model):
 def test_the_timeline_shades_the_blackouts(model):
     shades = sr.plot.timeline(model).axes[0].images[0].get_array()
     assert (shades.min(axis=0) == 1).mean() == pytest.approx(0.07, abs=0.02)
+
+
+def test_gaps_in_an_episode_follow_its_readings_until_they_are_cleaned(truth):
+    data = truth.copy()
+    data.iloc[700:760, 3] += 8
+    data.iloc[710:750:8, 3] = np.nan
+    model, gaps = sr.fit(data), (slice(710, 750, 8), 3)
+    assert list(model.episodes()["col"]) == ["d"]
+    assert_allclose(model.impute().iloc[gaps], truth.iloc[gaps] + 8, atol=1)
+    assert_allclose(model.clean().iloc[gaps], truth.iloc[gaps], atol=1)
+
+
+def test_a_day_lost_by_one_sensor_follows_the_others(truth):
+    hidden = (np.random.default_rng(2).random((STEPS // 24 + 1, 7)) < 0.2).repeat(24, axis=0)[:STEPS]
+    gapped = truth.mask(hidden)
+    assert rms(sr.fit(gapped).impute() - truth) < rms(sr.fit(gapped, time=False).impute() - truth)
+
+
+def test_the_hour_that_daylight_saving_skips_is_no_gap(truth, gapped, model):
+    local = gapped.set_axis(gapped.index.tz_localize("UTC").tz_convert("Europe/Berlin"))
+    filled = sr.fit(local).impute(max_gap="8h")
+    assert filled.index.equals(local.index)
+    assert np.array_equal(filled.isna(), model.impute(max_gap="8h").isna())
+    assert rms(np.nan_to_num(filled.to_numpy() - truth.to_numpy())) < 1.1 * rms(model.impute() - truth)
+
+
+def test_a_repeated_stamp_fills_its_twin(truth):
+    data = pd.concat([truth, truth[600:620]])
+    data.iloc[600:620] = np.nan
+    assert_allclose(sr.fit(data).impute().iloc[600:620], truth[600:620], atol=1)

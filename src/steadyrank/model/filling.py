@@ -1,6 +1,7 @@
 """The data with estimates in its gaps, in place of its outliers, or everywhere."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,14 @@ from steadyrank.model.gaps import in_long_gaps
 from steadyrank.model.parts import ModelParts
 from steadyrank.model.prediction import means
 from steadyrank.model.review import Flagged
+from steadyrank.series.posterior import SeriesPosterior
 
 
 def filled(model: ModelParts, flagged: Flagged | None, every_cell: bool, max_gap: Any = None) -> Any:
     """Observed values as they are, but for `flagged`; estimates in the gaps up to `max_gap` long."""
     model.require_data("filling in the data")
+    if flagged is not None and isinstance(model.posterior, SeriesPosterior):
+        model = replace(model, posterior=model.posterior.without_episodes())
     table, matrix = model.table, model.table.matrix
     unfilled = np.broadcast_to(unfilled_columns(model), model.shape)
     if max_gap is not None:

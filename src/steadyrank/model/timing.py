@@ -143,7 +143,7 @@ def _first_rows(posterior: Posterior, clock: Clock) -> Posterior:
     count = np.searchsorted(posterior.cells, height * posterior.shape[1])
     parts |= {
         name: getattr(posterior, name)[:count]
-        for name in ("cells", "cell_means", "cell_sizes", "cell_scores")
+        for name in ("cells", "cell_means", "cell_sizes", "cell_scores", "cell_departures")
     }
     cols, starts, ends, *rest = posterior.episodes
     own = (starts < height) | (ends < height)

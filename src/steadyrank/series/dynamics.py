@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.backends.cpu.threads import parallel_map, ranges
+from steadyrank.series.grid import Gaps
 
 _MOST_FACTORS, _MOST_AXES = 24, 128
-_STEPS_PER_FEATURE = 40
+_STEPS_PER_FEATURE = 100
 _MOST_STEPS = 50_000  # from which the coefficients are learned
 _MOST_ITERATIONS = 100
 _RIDGE = 10.0  # steps
@@ -88,9 +89,19 @@ class Dynamics:
         out -= factors @ self.axes.T
         return out
 
-    def gradient(self, series: NDArray, weights: NDArray, noise: NDArray | None = None) -> NDArray:
-        """Of half the weighted energy of the innovations, less any `noise`."""
-        reach, out = int(self.lags.max()), np.empty_like(series)
+    def energies(self, series: NDArray) -> NDArray:
+        """Of each step's innovations."""
+
+        def measure(span: tuple[int, int]) -> NDArray:
+            first = max(span[0] - int(self.lags.max()), 0)
+            innovations = self.innovations(series[first : span[1]])[span[0] - first :]
+            return np.einsum("tj,tj->t", innovations, self.precision_times(innovations))
+
+        return np.concatenate(parallel_map(measure, self._spans(series)))
+
+    def gradient(self, series: NDArray, places: NDArray, weights: NDArray, noise: NDArray | None) -> NDArray:
+        """Of half the weighted energy of the innovations, less any `noise`, in these cells."""
+        reach, width, out = int(self.lags.max()), series.shape[1], np.empty(len(places), series.dtype)
 
         def fill(span: tuple[int, int]) -> None:
             first, last = max(span[0] - reach, 0), span[1] + reach
@@ -99,45 +110,43 @@ class Dynamics:
                 innovations -= noise[first:last]
             forces = self.precision_times(innovations)
             forces *= weights[first:last, None]
-            out[slice(*span)] = self.pulls(forces)[span[0] - first : span[1] - first]
+            own = slice(*np.searchsorted(places, [span[0] * width, span[1] * width]))
+            out[own] = self.pulls(forces).ravel()[places[own] - first * width]
 
-        parallel_map(fill, ranges(len(series), min(2 * series.shape[1], (1 << 17) // (6 * reach) + 1)))
+        parallel_map(fill, self._spans(series))
         return out
+
+    def _spans(self, series: NDArray) -> list[tuple[int, int]]:
+        """Stretches that stay in cache, and are long beside the lags."""
+        return ranges(len(series), min(2 * series.shape[1], (1 << 17) // (6 * int(self.lags.max())) + 1))
 
     def curvatures(self, weights: NDArray) -> NDArray:
         """The diagonal of the energy's Hessian: the precision of each cell given all others."""
         identity = np.eye(len(self.deviations), dtype=np.float32)
-        out = np.outer(weights, self.precision_times(identity).diagonal())
-        for lag, own, common in zip(self.lags, self.own, self.common, strict=True):
-            effects = np.diag(own) + self.axes @ common
-            out[:-lag] += np.outer(weights[lag:], np.sum(self.precision_times(effects) * effects, axis=1))
-        return out
+        effects = [
+            identity,
+            *(np.diag(own) + self.axes @ common for own, common in zip(self.own, self.common, strict=True)),
+        ]
+        later = np.column_stack([np.pad(weights[lag:], (0, lag)) for lag in (0, *self.lags)])
+        return later @ np.array([np.sum(self.precision_times(each) * each, axis=1) for each in effects])
 
     def draw(self, weights: NDArray, rng: np.random.Generator) -> NDArray:
         """Random innovations."""
         noise = rng.standard_normal((len(weights), len(self.deviations)), np.float32)
         noise += noise @ self.directions * (1 / np.sqrt(1 + self.gains) - 1) @ self.directions.T
-        return noise * self.deviations / np.sqrt(weights)[:, None]
+        noise *= self.deviations
+        return np.divide(noise, np.sqrt(weights)[:, None], out=noise)
 
     def fill(
-        self,
-        series: NDArray,
-        gaps: NDArray,
-        weights: NDArray,
-        noise: NDArray | None = None,
-        tolerance: float = 0.02,
+        self, series: NDArray, gaps: Gaps, weights: NDArray, rng: np.random.Generator | None, tolerance: float
     ) -> None:
-        """Move the `gaps` of `series` to their posterior mean or, given drawn innovations as `noise`, to a
-        draw.
+        """Move the `gaps` of `series` to their posterior mean or, given `rng`, to a draw.
 
         It stops once the gaps are within about `tolerance` of their deviations given all else.
         """
-        places, flat, width = np.flatnonzero(gaps), series.reshape(-1), series.shape[1]
-        inverse, blank = (
-            1 / self.curvatures(weights).ravel()[places],
-            np.asarray(gaps.all(axis=1))[places // width],
-        )
-        calm = (1 + np.sum(self.own**2, axis=0).mean()) * weights[gaps.all(axis=1), None]
+        places, flat, width = gaps.places, series.reshape(-1), series.shape[1]
+        inverse, blank = 1 / self.curvatures(weights).ravel()[places], np.flatnonzero(gaps.blank)
+        calm = (1 + np.sum(self.own**2, axis=0).mean()) * weights[places[blank[::width]] // width, None]
 
         def preconditioned(residual: NDArray) -> NDArray:
             """In a step with nothing seen, the columns move together as their innovations do."""
@@ -146,19 +155,21 @@ class Dynamics:
             out[blank] = (lines * self.deviations / calm).ravel()
             return out
 
-        residual, probe = -self.gradient(series, weights, noise).ravel()[places], np.zeros_like(series)
+        residual = -self.gradient(series, places, weights, self.draw(weights, rng) if rng else None)
+        probe, moves = np.zeros_like(series), np.zeros_like(residual)
         size = float(residual @ (direction := preconditioned(residual)))
         for _ in range(_MOST_ITERATIONS):
             if size <= tolerance**2 * len(places):
                 break
             probe.reshape(-1)[places] = direction
-            image = self.gradient(probe, weights).ravel()[places]
+            image = self.gradient(probe, places, weights, None)
             step = size / float(direction @ image)
-            flat[places] += step * direction
+            moves += step * direction
             residual -= step * image
             scaled, before = preconditioned(residual), size
             size = float(residual @ scaled)
             direction = scaled + size / before * direction
+        flat[places] += moves
 
 
 def _precision(innovations: NDArray) -> tuple[NDArray, NDArray, NDArray]:

@@ -13,10 +13,10 @@ KINDS = np.array(["stuck", "dead", "rescaled", "shifted", "drifting"])
 STUCK, DEAD, RESCALED, SHIFTED, DRIFTING = range(5)
 _SHORTEST_FLAT, _FLAT_FALSE_ALARM = 6, 1e-3
 # How far a run must be off, in the column's usual differences. A flat run needs less, the longer it is.
-_FLAT_DISAGREEMENT, _DISAGREEMENT = 8.0, 5.0
+_FLAT_DISAGREEMENT, _DISAGREEMENT = 8.0, 6.0
 _WINDOWS = 16 * 2 ** np.arange(10)
 _FEWEST_WINDOWS = 25
-_THRESHOLD = 6.0  # deviations of such windows' means
+_THRESHOLD = 5.0  # deviations of such windows' means
 _LEAST_EXPLAINED = 0.6  # the share of a column's spread that the others may leave
 
 
@@ -33,20 +33,18 @@ class Episodes(NamedTuple):
 Run = tuple[int, int, int, int, float]
 
 
-def find_episodes(values: NDArray, expected: NDArray, zeros: NDArray) -> Episodes:
-    """`expected` comes from the other columns, and both are NaN in gaps.
+def runs_of(col: int, values: NDArray, expected: NDArray, zero: float) -> list[Run]:
+    """Of one column. `expected` comes from the others, both are NaN in gaps, and `zero` is its value of 0."""
+    if len(steps := np.flatnonzero(~np.isnan(values))) < 2 * _SHORTEST_FLAT:
+        return []
+    own, others = (each[steps].astype(float) - zero for each in (values, expected))
+    flat = _flat_runs(own, others)
+    found = flat + _departures(own, others, flat)
+    return [(col, steps[first], steps[last], kind, score) for _, first, last, kind, score in found]
 
-    `zeros` is each column's value of 0.
-    """
-    runs: list[Run] = []
-    for col in range(values.shape[1]):
-        if len(steps := np.flatnonzero(~np.isnan(values[:, col]))) >= 2 * _SHORTEST_FLAT:
-            own, others = (each[steps, col].astype(float) - zeros[col] for each in (values, expected))
-            flat = _flat_runs(own, others)
-            found = flat + _departures(own, others, flat)
-            runs += [(col, steps[first], steps[last], kind, score) for _, first, last, kind, score in found]
-    # A faulty sensor drags at what is expected of the others, so of runs at one time the strongest is the
-    # fault.
+
+def strongest(runs: list[Run]) -> Episodes:
+    """A faulty sensor drags at what is expected of the others, so of runs at one time only one is kept."""
     kept: list[Run] = []
     for run in sorted(runs, key=lambda run: (run[3] > DEAD, -run[4])):
         if run[3] <= DEAD or not any(

@@ -1,36 +1,26 @@
 """From a table's factor model and its clock to a posterior that uses time."""
 
 from dataclasses import fields, replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.backends.cpu.threads import serial_blas
+from steadyrank.backends.cpu.threads import parallel_map, serial_blas
 from steadyrank.core.memory import require_memory
 from steadyrank.core.observations import Observations
 from steadyrank.factor.posterior import Posterior
 from steadyrank.factor.posterior.folding import Fitted, judge
 from steadyrank.factor.rows import Surprise
 from steadyrank.series.clock import Clock
-from steadyrank.series.episodes import Episodes, find_episodes
-from steadyrank.series.filling import GridFiller, Recipe, borne_out, in_column_units, lone_spikes
+from steadyrank.series.episodes import Episodes, runs_of, strongest
+from steadyrank.series.faults import borne_out, departures, lone_spikes
+from steadyrank.series.filling import GridFiller, Recipe
+from steadyrank.series.grid import FALSE_ALARM, Grid
 from steadyrank.series.posterior import SeriesPosterior
 
 FEWEST_STEPS, MOST_COLUMNS = 30, 3_000
-_OUTLIER = 1e-4  # as a false-alarm rate
 _SPIKE_SCORE = 5.0
 _LEAST_MEMORY = 0.1  # the correlation of successive steps in the most persistent columns
-_BATCH = 1 << 21  # observations
-
-
-class _Grid(NamedTuple):
-    """A line for each step, in column units. Rows of one step are averaged."""
-
-    values: NDArray
-    expected: NDArray
-    """From the other columns."""
-    outliers: NDArray
 
 
 def with_time(
@@ -47,39 +37,46 @@ def with_time(
     """
     (posterior, surprise), width = fitted, seen.shape[1]
     length = int(clock.places[-1]) + 1
-    require_memory(60 * length * width, f"a series of {length:,} steps", "fit without time")
+    require_memory(40 * length * width, f"a series of {length:,} steps", "fit without time")
     places = np.full(seen.shape[0], -1)
     places[clock.rows] = clock.places
-    grid = _on_grid(posterior, seen, surprise, places, length)
-    if recipe is None and not periods and not _persists(grid.values):
+    values, residuals, faulty = Grid.of(posterior, seen, _verdicts(fitted, seen), places)
+    if recipe is None and not periods and not _persists(values):
         return fitted
     with serial_blas():
-        episodes, scores = _faults(grid, posterior)
-        values, residuals = grid.values, np.subtract(grid.values, grid.expected, out=grid.expected)
-        wanted = np.isnan(values) & (np.bincount(clock.places) > 0)[:, None] & ~np.isnan(values).all(axis=0)
-        grid.outliers[borne_out(residuals, grid.outliers)] = False
-        faulty = grid.outliers | (scores > 0)
+        episodes, scores = _faults(values, residuals, posterior)
+        np.subtract(values, residuals, out=residuals)
+        rows = _lone_rows(clock, scores.max(axis=1) > 0)
+        faulty[borne_out(residuals, faulty)] = False
+        faulty |= scores > 0
+        cells = np.flatnonzero(faulty | np.isnan(values))
+        readings, scores = values.flat[cells], scores.flat[cells]
         values[faulty] = residuals[faulty] = np.nan
-        filler, held_out = (
-            GridFiller(values, clock, in_column_units(posterior), np.random.default_rng(seed)),
-            posterior.held_out,
-        )
+        del faulty
+        filler = GridFiller(values, residuals, clock, posterior, rows, np.random.default_rng(seed))
+        del residuals
+        held_out = posterior.held_out
         if recipe is None:
+            wanted = np.isnan(readings) & (np.bincount(clock.places) > 0)[filler.gaps.steps]
             if (learned := filler.learn(wanted, periods)) is None:
                 return fitted
             recipe, held_out = learned
-        means, sizes = filler.fills(recipe, residuals)
+        means, sizes = filler.fills(recipe)
+    aside = departures(episodes, filler.gaps.steps, filler.gaps.cols, readings - means)
 
-    rows, cols = np.nonzero(filler.gaps[places] & (places >= 0)[:, None] & ~filler.gaps.all(axis=0))
-    at = np.searchsorted(np.flatnonzero(filler.gaps), places[rows] * width + cols)
+    unknown = filler.gaps.mask
+    del filler, values, readings
+    rows, cols = np.nonzero(unknown[places] & (places >= 0)[:, None] & ~unknown.all(axis=0))
+    at = np.searchsorted(cells, places[rows] * width + cols)
     ends = (clock.rows[np.searchsorted(clock.places, steps)] for steps in (episodes.starts, episodes.ends))
     timed = SeriesPosterior(
         **{part.name: getattr(posterior, part.name) for part in fields(Posterior)},
         recipe=recipe,
         cells=rows * width + cols,
-        cell_means=means[at].astype(np.float32),
-        cell_sizes=sizes[at].astype(np.float32),
-        cell_scores=scores[places[rows], cols].astype(np.float32),
+        cell_means=(means + aside)[at].astype(np.float32),
+        cell_sizes=np.hypot(sizes, aside / 4)[at].astype(np.float32),
+        cell_scores=scores[at].astype(np.float32),
+        cell_departures=aside[at],
         episodes=Episodes(episodes.cols, next(ends), next(ends), episodes.kinds, episodes.scores),
     )
     if surprise:
@@ -87,25 +84,21 @@ def with_time(
     return Fitted(replace(timed, held_out=held_out), surprise)
 
 
-def _on_grid(
-    posterior: Posterior, seen: Observations, surprise: Surprise | None, places: NDArray, length: int
-) -> _Grid:
-    """A step whose readings are all outliers keeps them, since a run of them may be an episode."""
-    shape, threshold = (length, seen.shape[1]), posterior.likelihood.threshold(_OUTLIER)
-    values, expected, weights = np.zeros((3, length * shape[1]), np.float32)
-    surprise = surprise or judge(posterior, seen)
-    for start in range(0, len(seen), _BATCH):
-        part = start + np.flatnonzero(places[seen.rows[start : start + _BATCH]] >= 0)
-        cols = seen.cols[part]
-        cells = places[seen.rows[part]] * shape[1] + cols
-        weight = np.where(np.abs(surprise.scores[part]) > threshold, np.float32(1e-20), np.float32(1))
-        np.add.at(weights, cells, weight)
-        for sums, terms in (values, seen.values[part]), (expected, surprise.expected[part]):
-            terms = np.clip((terms - posterior.col_centres[cols]) / posterior.col_units[cols], -1e6, 1e6)
-            np.add.at(sums, cells, weight * terms.astype(np.float32))
-    with np.errstate(invalid="ignore"):
-        values, expected = ((each / weights).reshape(shape) for each in (values, expected))
-    return _Grid(values, expected, ((weights > 0) & (weights < 0.5)).reshape(shape))
+def _verdicts(fitted: Fitted, seen: Observations) -> Surprise:
+    """Expectations come from one Gaussian, since a long fault can win a component of its own."""
+    posterior, surprise = fitted.posterior, fitted.surprise or judge(fitted.posterior, seen)
+    if len(posterior.prior.weights) == 1:
+        return surprise
+    return surprise._replace(
+        expected=judge(replace(posterior, prior=posterior.prior.merged()), seen).expected
+    )
+
+
+def _lone_rows(clock: Clock, changed: NDArray) -> NDArray:
+    """For each step the one row whose fit stands for it, or -1."""
+    rows = np.full(len(changed), -1)
+    rows[clock.places] = clock.rows
+    return np.where(changed | (np.bincount(clock.places) != 1), -1, rows)
 
 
 def _persists(values: NDArray) -> bool:
@@ -119,11 +112,18 @@ def _persists(values: NDArray) -> bool:
     return bool(np.quantile(likeness, 0.9) > _LEAST_MEMORY)
 
 
-def _faults(grid: _Grid, posterior: Posterior) -> tuple[Episodes, NDArray]:
+def _faults(values: NDArray, expected: NDArray, posterior: Posterior) -> tuple[Episodes, NDArray]:
     """The episodes, and a score for each reading that only time shows to be wrong."""
-    least = posterior.likelihood.threshold(_OUTLIER)
-    scores = lone_spikes(grid.values, grid.values - grid.expected) * np.float16(least + _SPIKE_SCORE)
-    episodes = find_episodes(grid.values, grid.expected, -posterior.col_centres / posterior.col_units)
+    least, scores = posterior.likelihood.threshold(FALSE_ALARM), np.zeros(values.shape, np.float16)
+    zeros = -posterior.col_centres / posterior.col_units
+
+    def search(col: int) -> list:
+        own, others = values[:, col].copy(), expected[:, col].copy()
+        scores[lone_spikes(own, others), col] = least + _SPIKE_SCORE
+        return runs_of(col, own, others, zeros[col])
+
+    episodes = strongest([run for runs in parallel_map(search, range(values.shape[1])) for run in runs])
     for col, first, last, _, score in zip(*episodes, strict=True):
-        scores[first : last + 1, col] = min(max(score, least + 1), 6e4)
-    return episodes, scores * ~np.isnan(grid.values)
+        run = slice(first, last + 1), col
+        scores[run] = ~np.isnan(values[run]) * min(max(score, least + 1), 6e4)
+    return episodes, scores

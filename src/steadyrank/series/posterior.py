@@ -1,6 +1,6 @@
 """A posterior whose gaps and faults are filled with the help of time."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,8 @@ class SeriesPosterior(Posterior):
     """The means and the sizes of the errors there, in column units."""
     cell_scores: NDArray
     """For an outlier that only time shows, its score; else 0."""
+    cell_departures: NDArray
+    """For a gap in an episode, the part of its mean that follows the episode's own readings; else 0."""
     episodes: Episodes
     """With rows in the place of steps."""
 
@@ -67,6 +69,9 @@ class SeriesPosterior(Posterior):
         surprise.scores[which] = np.where(
             np.abs(own) > self.cell_scores[places], own, self.cell_scores[places]
         )
+
+    def without_episodes(self) -> "SeriesPosterior":
+        return replace(self, cell_means=self.cell_means - self.cell_departures)
 
     def by_row_alone(self) -> Posterior:
         return Posterior(**{part.name: getattr(self, part.name) for part in fields(Posterior)})

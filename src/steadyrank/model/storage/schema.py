@@ -147,7 +147,7 @@ _FACTOR_PARTS = {
 }
 _SERIES = record(
     SeriesPosterior,
-    f"{_FACTORS} cells cell_means cell_sizes cell_scores",
+    f"{_FACTORS} cells cell_means cell_sizes cell_scores cell_departures",
     **_FACTOR_PARTS,
     recipe=record(Recipe, "periods by_turns", blend=record(Blend, "weights coefficients reach errors")),
     episodes=record(Episodes, "cols starts ends kinds scores"),

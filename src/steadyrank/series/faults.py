@@ -1,0 +1,53 @@
+"""What time adds to the rows' verdicts on single readings."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import median_filter
+
+from steadyrank.series.episodes import DEAD, Episodes
+
+_FEWEST_READINGS = 25
+_BORNE_OUT, _MODERATE = 0.3, 4.0  # of an outlier's residual, in a neighbour; in column units
+_SPIKE, _SPIKE_CHANGES, _SMOOTH = 2.5, 12.0, 0.3  # in column units; in local changes; a usual change
+_FADING = 2.5  # steps
+
+
+def borne_out(residuals: NDArray, outliers: NDArray) -> tuple[NDArray, NDArray]:
+    """The steps and columns of the moderate outliers that a neighbour in time shares, as in a local event."""
+    steps, cols = np.nonzero(outliers)
+    own = residuals[steps, cols]
+    around = residuals[np.abs(len(residuals) - 1 - np.abs(len(residuals) - 1 - steps + [[-1], [1]])), cols]
+    shared = (np.abs(own) < _MODERATE) & (around * own > _BORNE_OUT * own**2).any(axis=0)
+    return steps[shared], cols[shared]
+
+
+def lone_spikes(values: NDArray, expected: NDArray) -> NDArray:
+    """The steps of a smooth column's readings that are far from their neighbours and from their rows."""
+    steps = np.flatnonzero(~np.isnan(values))
+    changes = np.abs(np.diff(own := values[steps], prepend=0))
+    if len(steps) <= _FEWEST_READINGS or not 0 < np.median(changes) < _SMOOTH:
+        return steps[:0]
+    jumps = own - median_filter(own, 5, mode="mirror")
+    far = np.flatnonzero((np.abs(jumps) > _SPIKE) & ((own - expected[steps]) * jumps > jumps**2 / 2))
+    around = changes[np.clip(far[:, None] + np.arange(-10, 11), 0, len(own) - 1)]
+    return steps[far[np.abs(jumps[far]) > _SPIKE_CHANGES * np.median(around, axis=1)]]
+
+
+def departures(episodes: Episodes, steps: NDArray, cols: NDArray, excesses: NDArray) -> NDArray:
+    """For the gaps in and beside an episode that is not flat, how far the sensor's own course lies off.
+
+    Such a run may be a real local event, and a fill must suit the readings that stay around it. The cells
+    come in the order of their steps. `excesses` are the readings less their estimates, NaN in a gap.
+    """
+    out = np.zeros(len(steps), np.float32)
+    for col, first, last, kind, _ in zip(*episodes, strict=True):
+        start, stop = np.searchsorted(steps, [first - _FADING, last + _FADING])
+        own = start + np.flatnonzero(cols[start:stop] == col)
+        read = ~np.isnan(excesses[own])
+        inside = own[read & (steps[own] >= first) & (steps[own] <= last)]
+        if kind > DEAD and len(inside) > 2:
+            course = median_filter(excesses[inside], 3, mode="nearest")  # without its spikes
+            out[own[~read]] = np.interp(
+                steps[own[~read]], np.r_[first - _FADING, steps[inside], last + _FADING], np.r_[0, course, 0]
+            )
+    return out
