@@ -69,6 +69,11 @@ class WeightedRows(NamedTuple):
     shifts: NDArray
     """Added to each row's prior means. It may have no rows."""
 
+    def span(self, first: int, last: int) -> "WeightedRows":
+        indptr, rows = self.indptr[first : last + 1], slice(first, last)
+        cells = (each[indptr[0] : indptr[-1]] for each in self[1:4])
+        return WeightedRows._make([indptr - indptr[0], *cells, self.counts[rows], self.shifts[rows]])
+
 
 class LeftOut(NamedTuple):
     """For each cell, what is known without it.

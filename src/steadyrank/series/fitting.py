@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.backends.cpu.threads import parallel_map, serial_blas
+from steadyrank.core.matrices import cell_numbers
 from steadyrank.core.memory import require_memory
 from steadyrank.core.observations import Observations
 from steadyrank.factor.posterior import Posterior
@@ -65,18 +66,26 @@ def with_time(
     aside = departures(episodes, filler.gaps.steps, filler.gaps.cols, readings - means)
 
     unknown = filler.gaps.mask
-    del filler, values, readings
-    rows, cols = np.nonzero(unknown[places] & (places >= 0)[:, None] & ~unknown.all(axis=0))
-    at = np.searchsorted(cells, places[rows] * width + cols)
+    del filler, readings
+    asked = unknown[places] & (places >= 0)[:, None] & ~unknown.all(axis=0)
+    borrowed = _read_by_twins(seen, places, unknown)
+    asked.flat[borrowed] = True
+    rows, cols = np.nonzero(asked)
+    at = np.where(unknown[places[rows], cols], np.searchsorted(cells, places[rows] * width + cols), -1)
+    means, sizes, scores, aside = (
+        np.append(each, 0)[at].astype(np.float32) for each in (means, sizes, scores, aside)
+    )
+    means[at < 0] = values[places[rows[at < 0]], cols[at < 0]]
+    sizes[at < 0] = np.sqrt(posterior.likelihood.variances())[cols[at < 0]]
     ends = (clock.rows[np.searchsorted(clock.places, steps)] for steps in (episodes.starts, episodes.ends))
     timed = SeriesPosterior(
         **{part.name: getattr(posterior, part.name) for part in fields(Posterior)},
         recipe=recipe,
         cells=rows * width + cols,
-        cell_means=(means + aside)[at].astype(np.float32),
-        cell_sizes=np.hypot(sizes, aside / 4)[at].astype(np.float32),
-        cell_scores=scores[at].astype(np.float32),
-        cell_departures=aside[at],
+        cell_means=means + aside,
+        cell_sizes=np.hypot(sizes, aside / 4),
+        cell_scores=scores,
+        cell_departures=aside,
         episodes=Episodes(episodes.cols, next(ends), next(ends), episodes.kinds, episodes.scores),
     )
     if surprise:
@@ -92,6 +101,14 @@ def _verdicts(fitted: Fitted, seen: Observations) -> Surprise:
     return surprise._replace(
         expected=judge(replace(posterior, prior=posterior.prior.merged()), seen).expected
     )
+
+
+def _read_by_twins(seen: Observations, places: NDArray, unknown: NDArray) -> NDArray:
+    """The numbers of the empty cells for which another row of the same step has a reading."""
+    twins = (places >= 0) & (np.bincount(places + 1) > 1)[places + 1]
+    rows, cols = np.nonzero(~unknown[places[twins]])
+    read = cell_numbers(seen.take(twins[seen.rows]))
+    return np.setdiff1d(np.flatnonzero(twins)[rows] * seen.shape[1] + cols, read)
 
 
 def _lone_rows(clock: Clock, changed: NDArray) -> NDArray:

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.backends.cpu.kernels.jit import bare_kernel, inlined, kernel
+from steadyrank.backends.cpu.kernels.jit import bare_kernel, inlined, kernel, subroutine
 from steadyrank.backends.cpu.kernels.lane_math import get, put
-from steadyrank.backends.cpu.kernels.lanes import LANES, spread
+from steadyrank.backends.cpu.kernels.lanes import spread
 from steadyrank.backends.gaussians import LEAST_PIVOT
+
+PIVOTS = 4  # that share one pass over a form
 
 
 @inlined
@@ -22,23 +24,14 @@ def place(a: int, b: int) -> int:
     return max(a, b) * (max(a, b) + 1) // 2 + min(a, b)
 
 
-@bare_kernel
-def take_in(evidence: NDArray, lane: int, moments: NDArray, targets: NDArray, size: int) -> None:
-    """Give a lane the form of sum w (x . z - y)^2 but for its constant, from sums of w z z' and w y z."""
-    for at in range(len(evidence)):
-        evidence[at, lane] = moments[at]
-    for a in range(size):
-        evidence[place(size - 1, a), lane] -= targets[a]
-    evidence[-1, lane] -= targets[size - 1]
-
-
-@bare_kernel
+@subroutine
 def condition(
     form: NDArray, evidence: NDArray, precision: NDArray, centre: NDArray, spare: NDArray, log_det: NDArray
 ) -> None:
     """Set `form` to the swept sum of the evidence and a prior, and `log_det` to that of its precision.
 
     Sweeping leaves minus the covariance, minus the mean in the last row, and the minimum in the corner.
+    `spare` is room for `sweep`.
     """
     last, at, corner = len(centre) - 1, 0, spread(0.0)
     for a in range(last):
@@ -54,36 +47,51 @@ def condition(
     put(form, at + last, get(evidence, at + last) + corner)
 
     logs, product = spread(0.0), spread(1.0)
-    for pivot in range(last):
-        product *= sweep(form, pivot, spare)
-        if pivot % 8 == 7 or pivot == last - 1:
+    for pivot in range(0, last, PIVOTS):
+        product *= sweep(form, last + 1, pivot, min(last - pivot, PIVOTS), spare)
+        if pivot % 16 == 16 - PIVOTS or pivot + PIVOTS >= last:
             logs, product = logs + math.log(product), spread(1.0)
     put(log_det, 0, logs)
 
 
 @inlined
-def sweep(form: NDArray, pivot: int, column: NDArray) -> Any:
-    """Eliminate one variable, and return its pivot. `column` is room for a vector."""
-    diagonal = max(get(form, place(pivot, pivot)), LEAST_PIVOT)
-    inverse = 1 / diagonal
-    for a in range(len(column)):
-        put(column, a, get(form, place(a, pivot)))
-    add_outer(form, -inverse, column, len(column))
-    for a in range(len(column)):
-        put(form, place(a, pivot), get(column, a) * inverse)
-    put(form, place(pivot, pivot), -inverse)
-    return diagonal
+def sweep(form: NDArray, size: int, first: int, count: int, columns: NDArray) -> Any:
+    """Eliminate up to PIVOTS variables from `first` on, and return the product of their pivots.
 
-
-@inlined
-def add_outer(form: NDArray, factor: Any, vector: NDArray, count: int) -> None:
-    """Add factor * vector vector' to the first `count` rows and columns."""
+    `columns` is room for PIVOTS * (size + 1) rows. Once a variable's column is taken out of the form, and has
+    -1 in the place of the pivot, its sweep is one outer product. Those of all are subtracted in one pass.
+    """
+    product, factors = spread(1.0), PIVOTS * size
+    for k in range(count):
+        for a in range(size):
+            at = place(a, first + k)
+            put(columns, PIVOTS * a + k, get(form, at))
+            put(form, at, 0)
+    for k in range(count):
+        pivot = PIVOTS * (first + k)
+        diagonal = max(get(columns, pivot + k), LEAST_PIVOT)
+        product, factor = product * diagonal, -1 / diagonal
+        put(columns, pivot + k, -1)
+        put(columns, factors + k, factor)
+        for later in range(k + 1, count):
+            ratio = factor * get(columns, PIVOTS * (first + later) + k)
+            for at in range(0, factors, PIVOTS):
+                put(columns, at + later, get(columns, at + later) + ratio * get(columns, at + k))
+            put(columns, PIVOTS * (first + later) + k, 0)
+    for k in range(count, PIVOTS):
+        for at in range(k, factors + PIVOTS, PIVOTS):
+            put(columns, at, 0)
     at = 0
-    for a in range(count):
-        scaled = factor * get(vector, a)
-        for b in range(a + 1):
-            put(form, at + b, get(form, at + b) + scaled * get(vector, b))
-        at += a + 1
+    for row in range(0, factors, PIVOTS):
+        own0 = get(columns, factors) * get(columns, row)
+        own1 = get(columns, factors + 1) * get(columns, row + 1)
+        own2 = get(columns, factors + 2) * get(columns, row + 2)
+        own3 = get(columns, factors + 3) * get(columns, row + 3)
+        for col in range(0, row + 1, PIVOTS):
+            entry = get(form, at) + own0 * get(columns, col) + own1 * get(columns, col + 1)
+            put(form, at, entry + own2 * get(columns, col + 2) + own3 * get(columns, col + 3))
+            at += 1
+    return product
 
 
 @inlined
@@ -92,42 +100,6 @@ def mean_of(form: NDArray, mean: NDArray) -> None:
     for a in range(last):
         put(mean, a, -get(form, place(last, a)))
     put(mean, last, 1)
-
-
-@kernel
-def solve_columns(
-    first: int,
-    last: int,
-    moments: NDArray,
-    targets: NDArray,
-    precision: NDArray,
-    centres: NDArray,
-    means: NDArray,
-    covariances: NDArray,
-) -> None:
-    """The posterior of some columns. The prior, `precision` and `centres`, is over (factors, offset)."""
-    size, dtype = len(precision) + 1, moments.dtype
-    order, entries = np.arange(size), size * (size + 1) // 2
-    order[-2], order[-1] = size - 1, size - 2  # a column's 1 comes before its offset
-    form, evidence = np.zeros((entries, LANES), dtype), np.zeros((entries, LANES), dtype)
-    centre, spare = np.zeros((size, LANES), dtype), np.zeros((size, LANES), dtype)
-    packed, target, log_det = np.zeros(entries, dtype), np.zeros(size, dtype), np.zeros((1, LANES))
-    for start in range(first, last, LANES):
-        cols = range(start, min(start + LANES, last))
-        for col in cols:
-            for a in range(size):
-                target[a] = targets[col, order[a]]
-                for b in range(a + 1):
-                    packed[place(a, b)] = moments[col, place(order[a], order[b])]
-            take_in(evidence, col - start, packed, target, size)
-            for a in range(size - 1):
-                centre[a, col - start] = centres[col, a]
-        condition(form, evidence, precision, centre, spare, log_det)
-        for col in cols:
-            for a in range(size - 1):
-                means[col, order[a]] = -form[place(size - 1, a), col - start]
-                for b in range(size - 1):
-                    covariances[col, order[a], order[b]] = -form[place(a, b), col - start]
 
 
 @bare_kernel

@@ -14,7 +14,7 @@ _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a serial function that releases the GIL, and keep it on disk between processes."""
-    options |= _OPTIONS | {"nogil": True}
+    options |= _OPTIONS | {"nogil": True, "no_cfunc_wrapper": True}
     # Numba checks only the function's own file, but names the cached code after the function.
     function.__qualname__ += f"_{source_digest(function)}"
     try:
@@ -29,6 +29,11 @@ def bare_kernel(function: Callable[..., Any]) -> Any:
     The counts are atomic and shared between threads. In a loop of small calls they cost more than the work.
     """
     return kernel(function, _nrt=False)
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """A step that only bare kernels call. It compiles faster, since Python needs no way into it."""
+    return register_jitable(_nrt=False, **_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

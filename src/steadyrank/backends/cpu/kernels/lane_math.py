@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -92,6 +93,7 @@ _teach(operator.gt, 2, _compare(">"))
 _teach(operator.lt, 2, _compare("<"))
 _teach(operator.eq, 2, _compare("=="))
 _teach(max, 2, _choose(">"))
+_teach(np.maximum, 2, _choose(">"))
 _teach(min, 2, _choose("<"))
 _teach(operator.neg, 1, ir.IRBuilder.fneg)
 _teach(abs, 1, _call("fabs"))

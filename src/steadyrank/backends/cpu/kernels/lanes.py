@@ -103,6 +103,30 @@ def store(typing: Any, array: Any, row: Any, start: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def transpose(typing: Any, source: Any, row: Any, start: Any, target: Any, to_row: Any, to_start: Any) -> Any:
+    """Copy the LANES x LANES block at `source[row, start]`, transposed, to `target[to_row, to_start]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def line(first: int, offset: int) -> Any:
+            kinds, (array, top, left) = signature.args[first : first + 3], args[first : first + 3]
+            below = builder.add(top, top.type(offset))
+            return _address(context, builder, types.none(*kinds), (array, below, left))
+
+        vector, half = context.get_value_type(Lanes(source.dtype)), LANES // 2
+        lines = [builder.load(line(0, k), align=4, typ=vector) for k in range(LANES)]
+        weaves = [
+            ir.VectorType(ir.IntType(32), LANES)([side + k // 2 + k % 2 * LANES for k in range(LANES)])
+            for side in (0, half)
+        ]
+        for _ in range(half.bit_length()):  # perfect shuffles
+            lines = [builder.shuffle_vector(*lines[k::half], weave) for k in range(half) for weave in weaves]
+        for k, value in enumerate(lines):
+            builder.store(value, line(3, k), align=4)
+
+    return types.none(source, row, start, target, to_row, to_start), generate
+
+
+@intrinsic
 def prefetch(typing: Any, array: Any, row: Any, start: Any) -> Any:
     """Ask for `array[row, start]` to be brought into the nearest cache."""
 

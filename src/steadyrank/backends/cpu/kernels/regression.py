@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.backends.cpu.kernels.gaussian import place, sweep
+from steadyrank.backends.cpu.kernels.gaussian import PIVOTS, place, sweep
 from steadyrank.backends.cpu.kernels.jit import inlined, kernel
 from steadyrank.backends.cpu.kernels.lane_math import get, put, where
 from steadyrank.backends.cpu.kernels.lanes import LANES, load, spread, store, total
@@ -37,9 +37,9 @@ def reweigh(
     Lanes whose targets all start within `close` take only the last step.
     """
     count, rank = design.shape
-    form, vector = (
+    form, columns = (
         np.empty((place(rank, rank) + 1, LANES), np.float32),
-        np.empty((rank + 1, LANES), np.float32),
+        np.empty((PIVOTS * (rank + 2), LANES), np.float32),
     )
     misses, weights = np.empty((count, LANES), np.float32), np.empty((count, LANES), np.float32)
     for start in range(0, targets.shape[1], LANES):
@@ -62,8 +62,8 @@ def reweigh(
                 for b in range(a):
                     put(form, place(a, b), _weighted_product(weights, design, a, b))
             put(form, place(rank, rank), 0)
-            for a in range(rank):
-                sweep(form, a, vector)
+            for a in range(0, rank, PIVOTS):
+                sweep(form, rank + 1, a, min(rank - a, PIVOTS), columns)
             for a in range(rank):
                 store(coefficients, a, start, load(coefficients, a, start) + get(form, place(rank, a)))
             largest = _subtract_fit(targets, design, coefficients, start, misses)
