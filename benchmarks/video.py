@@ -93,7 +93,7 @@ def write_clip(path, count, height, width, seed):
     picture, side = np.asarray(Image.fromarray(coarse).resize((width, height)), np.float32), height // 6
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 25, {"preset": "veryfast"})
-        stream.height, stream.width = height, width
+        stream.codec_context.height, stream.codec_context.width = height, width
         for index in range(count):
             frame = (picture * np.float32(1 + 0.1 * np.sin(index / 90))).astype(np.uint8)
             left = index * width // 100 % width

@@ -26,8 +26,9 @@ FRAMES = as_bytes(FRAMES)
 def write_movie(path, frames=FRAMES, codec="libx264", pixels="yuv420p", given="rgb24", turn=(), **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, 20, {"g": "12", "bf": "0" if codec == "ffv1" else "2"})
-        stream.height, stream.width, stream.pix_fmt = *frames.shape[1:3], pixels
-        stream.bit_rate = 1_000_000
+        container.metadata["title"], encoder = "corridor", stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = *frames.shape[1:3], pixels
+        encoder.bit_rate = 1_000_000
         if turn:
             stream.set_display_rotation(*turn)
         for frame in frames:
@@ -68,6 +69,12 @@ def test_any_frame_of_a_movie_in_any_order(tmp_path, name, codec):
     for index in np.random.default_rng(0).permutation(len(FRAMES))[:40]:
         np.testing.assert_array_equal(result.frames[index], decoded[index])
     assert f_measure(result.mask, MASKS) > 0.9
+
+
+def test_a_title_in_another_encoding_does_no_harm(tmp_path):
+    path = write_movie(tmp_path / "a.avi")
+    path.write_bytes(path.read_bytes().replace(b"corridor", "entrée à".encode("latin-1")))
+    assert len(separate(path).mask) == len(FRAMES)
 
 
 def test_deep_grey_sources_keep_their_values(tmp_path):

@@ -21,6 +21,7 @@ from steadyrank.core.errors import InputError, InputTypeError, SteadyrankError, 
 COMMANDS = ("demo", "fit", "predict", "recommend", "update", "solve", "decompose", "video", "reproduce")
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports make many, and none of them is garbage
 
 
 def _show_version(asked: bool) -> None:
@@ -57,6 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         arguments = sys.argv[1:]
         # The process is ours. Leaving Numba's and Matplotlib's objects to the system shortens its exit.
         atexit.register(gc.freeze)
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     arguments = list(arguments) or ["--help"]
     command = typer.main.get_command(_build_app())
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label need not fit the terminal's encoding

@@ -80,13 +80,15 @@ class SoftLimits:
 
 def faint_columns_lack_more(exact: Observations, lacking: NDArray) -> bool:
     """Whether the share of a column's cells that are `lacking` falls with the level of its others."""
-    from scipy.stats import rankdata
-
     counts = np.bincount(exact.cols, minlength=exact.shape[1])
     seen = counts > 0
     shares = lacking[seen] / (lacking + counts)[seen]
     levels = np.bincount(exact.cols, exact.values, len(counts))[seen] / counts[seen]
     if np.count_nonzero(shares) < _FEWEST_COLUMNS or not (np.ptp(shares) and np.ptp(levels)):
         return False
-    correlation = np.corrcoef(rankdata(shares), rankdata(levels))[0, 1]
+    # Mid-ranks. Importing scipy.stats would take longer than a small fit.
+    ranks = [
+        sum(np.sort(each).searchsorted(each, side) for side in ("left", "right")) for each in (shares, levels)
+    ]
+    correlation = np.corrcoef(ranks)[0, 1]
     return bool(correlation < -max(_LEAST_CORRELATION, 3 / np.sqrt(len(shares))))

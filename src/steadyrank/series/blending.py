@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # its parts load on first use
 from numpy.typing import NDArray
-from scipy.optimize import nnls
 from scipy.special import ndtr
 
 from steadyrank.factor.posterior.calibration import SCORES
@@ -96,7 +96,7 @@ def _weights(misses: NDArray, blank: bool) -> NDArray:
         return prior
     misses = np.clip(misses, *np.array([-3, 3]) * np.quantile(np.abs(misses), 0.99))
     misses = np.vstack([misses / (np.linalg.norm(misses) + 1e-30), np.ones(count)])
-    found = nnls(misses, np.append(np.zeros(len(misses) - 1), 1))[0]
+    found = scipy.optimize.nnls(misses, np.append(np.zeros(len(misses) - 1), 1))[0]
     return (
         found / found.sum()
         + (prior - found / found.sum()) * _PRIOR_CELLS / (_PRIOR_CELLS + len(misses)) ** 1.5

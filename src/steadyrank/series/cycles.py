@@ -1,8 +1,8 @@
 """Cycles: their periods, their mean shape, and how each turn of a strong cycle resembles the others."""
 
 import numpy as np
+import scipy  # its parts load on first use
 from numpy.typing import NDArray
-from scipy.fft import irfft, next_fast_len, rfft
 from scipy.sparse import csr_array
 
 from steadyrank.series.clock import DAY, Clock
@@ -91,8 +91,8 @@ def _repeats(series: NDArray) -> list[int]:
     times that.
     """
     length, centred = len(series), (series - series.mean(axis=0)) / (series.std(axis=0) + 1e-12)
-    size = next_fast_len(2 * length)
-    likeness = irfft(np.mean(np.abs(rfft(centred, size, axis=0)) ** 2, axis=1), size)[
+    size = scipy.fft.next_fast_len(2 * length)
+    likeness = scipy.fft.irfft(np.mean(np.abs(scipy.fft.rfft(centred, size, axis=0)) ** 2, axis=1), size)[
         : length // _FEWEST_TURNS + 2
     ]
     likeness /= length - np.arange(len(likeness))

@@ -6,8 +6,8 @@ They are found in the differences from what the other sensors say, so an event t
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # its parts load on first use
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter1d
 
 KINDS = np.array(["stuck", "dead", "rescaled", "shifted", "drifting"])
 STUCK, DEAD, RESCALED, SHIFTED, DRIFTING = range(5)
@@ -91,7 +91,9 @@ def _departures(own: NDArray, others: NDArray, known: list[Run]) -> list[Run]:
         capped[first : last + 1] = 0
     windows = _WINDOWS[len(own) >= _FEWEST_WINDOWS * _WINDOWS]
     found: list[Run] = []
-    means = np.array([uniform_filter1d(capped, window, mode="constant") for window in windows], np.float32)
+    means = np.array(
+        [scipy.ndimage.uniform_filter1d(capped, window, mode="constant") for window in windows], np.float32
+    )
     scores = (
         means / (np.quantile(np.abs(means), 0.85, axis=-1, keepdims=True) / 1.44 + 1e-9)
         if len(windows)

@@ -1,8 +1,8 @@
 """What time adds to the rows' verdicts on single readings."""
 
 import numpy as np
+import scipy  # its parts load on first use
 from numpy.typing import NDArray
-from scipy.ndimage import median_filter
 
 from steadyrank.series.episodes import DEAD, Episodes
 
@@ -27,7 +27,7 @@ def lone_spikes(values: NDArray, expected: NDArray) -> NDArray:
     changes = np.abs(np.diff(own := values[steps], prepend=0))
     if len(steps) <= _FEWEST_READINGS or not 0 < np.median(changes) < _SMOOTH:
         return steps[:0]
-    jumps = own - median_filter(own, 5, mode="mirror")
+    jumps = own - scipy.ndimage.median_filter(own, 5, mode="mirror")
     far = np.flatnonzero((np.abs(jumps) > _SPIKE) & ((own - expected[steps]) * jumps > jumps**2 / 2))
     around = changes[np.clip(far[:, None] + np.arange(-10, 11), 0, len(own) - 1)]
     return steps[far[np.abs(jumps[far]) > _SPIKE_CHANGES * np.median(around, axis=1)]]
@@ -46,7 +46,7 @@ def departures(episodes: Episodes, steps: NDArray, cols: NDArray, excesses: NDAr
         read = ~np.isnan(excesses[own])
         inside = own[read & (steps[own] >= first) & (steps[own] <= last)]
         if kind > DEAD and len(inside) > 2:
-            course = median_filter(excesses[inside], 3, mode="nearest")  # without its spikes
+            course = scipy.ndimage.median_filter(excesses[inside], 3, mode="nearest")  # without its spikes
             out[own[~read]] = np.interp(
                 steps[own[~read]], np.r_[first - _FADING, steps[inside], last + _FADING], np.r_[0, course, 0]
             )

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # its parts load on first use
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter1d
 
 from steadyrank.backends.cpu.threads import parallel_map, ranges
 from steadyrank.core.matrices import as_observations
@@ -173,8 +173,8 @@ def _volatilities(series: NDArray, gaps: NDArray) -> NDArray:
     np.abs(np.subtract(series[1:], series[:-1], out=changes[1:]), out=changes[1:])
     changes *= known
     usual = changes.sum(axis=0, dtype=float) / np.maximum(known.sum(axis=0), 1)
-    counts = uniform_filter1d(known.view(np.uint8), _VOLATILITY_STEPS, 0, np.float32)
-    np.maximum(uniform_filter1d(changes, _VOLATILITY_STEPS, 0, changes), 0, out=changes)
+    counts = scipy.ndimage.uniform_filter1d(known.view(np.uint8), _VOLATILITY_STEPS, 0, np.float32)
+    np.maximum(scipy.ndimage.uniform_filter1d(changes, _VOLATILITY_STEPS, 0, changes), 0, out=changes)
     changes += 0.1 * usual
     counts += 0.1
     return np.divide(changes, counts, out=changes)

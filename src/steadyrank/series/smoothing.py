@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # its parts load on first use
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter1d
 
 from steadyrank.series.cycles import like_other_turns, mean_shape
 from steadyrank.series.dynamics import Dynamics
@@ -107,5 +107,7 @@ class Smoother:
     def _calm(self, residuals: NDArray) -> NDArray:
         """Each step's weight, as under Student's t: stormy stretches tie their neighbours less."""
         energies, width = self.dynamics.energies(residuals), residuals.shape[1]
-        weights = (_DOF + width) / (_DOF + np.maximum(uniform_filter1d(energies, _VOLATILITY_STEPS), 0))
+        weights = (_DOF + width) / (
+            _DOF + np.maximum(scipy.ndimage.uniform_filter1d(energies, _VOLATILITY_STEPS), 0)
+        )
         return weights / weights.mean()

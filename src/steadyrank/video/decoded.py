@@ -40,11 +40,11 @@ class Converter:
 def open_video(source: str | IO[bytes], name: object) -> Any:
     """A container with a video stream. A playlist in it may name local files only."""
     options = {"protocol_whitelist": "file"}
-    container = video_extra("av").open(source, "r", metadata_errors="ignore", container_options=options)
+    container = video_extra("av").open(source, "r", container_options=options)
     # FFmpeg would play a text file as a scrolling terminal.
     if not container.streams.video or container.format.name == "tty":
         raise InputError(f"{name} has no video in it")
-    container.streams.video[0].thread_count = 1
+    container.streams.video[0].codec_context.thread_count = 1
     return container
 
 

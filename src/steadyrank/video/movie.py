@@ -95,7 +95,7 @@ class MovieFrames(Frames):
         with self._new_container() as container:
             stream = container.streams.video[0]
             # Only here: threads that outlived this call would hang a forked child.
-            stream.thread_count, stream.thread_type = thread_count(), "AUTO"
+            stream.codec_context.thread_count, stream.codec_context.thread_type = thread_count(), "AUTO"
             for packet in container.demux():
                 time = packet.dts if packet.pts is None else packet.pts
                 if time is not None:

@@ -87,12 +87,12 @@ def clip_writer(path: Path, playback: Playback, max_width: float = np.inf) -> It
             if not codec.is_open:
                 # Players want 4:2:0 colour, which needs even sides. Frames are scaled to fit.
                 shrink = min(1, max_width / picture.shape[1])
-                stream.height, stream.width = (
+                codec.height, codec.width = (
                     2 * int(np.ceil(side * shrink / 2)) for side in picture.shape[:2]
                 )
             frame = av.VideoFrame.from_ndarray(picture, format="rgb24" if picture.ndim == 3 else "gray")
             frame.colorspace = codec.colorspace  # the conversion takes its matrix from here
-            frame = frame.reformat(stream.width, stream.height, "yuv420p", dst_color_range=_LIMITED_RANGE)
+            frame = frame.reformat(codec.width, codec.height, "yuv420p", dst_color_range=_LIMITED_RANGE)
             number = next(numbers)
             frame.pts, frame.time_base = playback.times[number] if playback.times else number, tick
             container.mux(stream.encode(frame))

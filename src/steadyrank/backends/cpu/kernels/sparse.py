@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.backends.cpu.kernels import lane_math  # noqa: F401  (the operators)
-from steadyrank.backends.cpu.kernels.jit import bare_kernel, inlined, kernel
+from steadyrank.backends.cpu.kernels.jit import bare_kernel, inlined
 from steadyrank.backends.cpu.kernels.lanes import LANES, load, prefetch, spread, store, total
 
 _AHEAD = 24  # observations
@@ -142,8 +142,13 @@ def _add(out: NDArray, col: int, coming: int, lane: int, addend: Any) -> None:
 
 def sort_by_row(rows: NDArray, height: int) -> tuple[NDArray, NDArray]:
     """A stable counting sort: the CSR row pointers, and the position of each sorted observation."""
-    order = np.empty(len(rows), np.int32 if len(rows) < 2**31 else np.int64)
-    return _count_and_place(np.ascontiguousarray(rows), height, order), order
+    rows = np.ascontiguousarray(rows, np.int32 if height < 2**31 else np.int64)
+    indptr, order = (
+        np.zeros(height + 2, np.int64),
+        np.empty(len(rows), np.int32 if len(rows) < 2**31 else np.int64),
+    )
+    _count_and_place(rows, indptr, order)
+    return indptr[:-1], order
 
 
 def by_column(values: NDArray, cols: NDArray, width: int) -> Iterator[NDArray]:
@@ -152,14 +157,13 @@ def by_column(values: NDArray, cols: NDArray, width: int) -> Iterator[NDArray]:
     return (values[order[start:end]] for start, end in pairwise(edges))
 
 
-@kernel
-def _count_and_place(rows: NDArray, height: int, order: NDArray) -> NDArray:
-    indptr = np.zeros(height + 1, np.int64)
-    for row in rows:
-        indptr[row + 1] += 1
-    indptr = np.cumsum(indptr)
-    free = indptr[:-1].copy()
-    for k, row in enumerate(rows):
-        order[free[row]] = k
-        free[row] += 1
-    return indptr
+@bare_kernel
+def _count_and_place(rows: NDArray, indptr: NDArray, order: NDArray) -> None:
+    """A row's pointer starts one place too late, and moves to its end as the row is filled."""
+    for k in range(len(rows)):
+        indptr[rows[k] + 2] += 1
+    for row in range(2, len(indptr)):
+        indptr[row] += indptr[row - 1]
+    for k in range(len(rows)):
+        order[indptr[rows[k] + 1]] = k
+        indptr[rows[k] + 1] += 1
