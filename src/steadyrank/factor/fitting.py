@@ -69,31 +69,35 @@ def fit_factors(
     if not used.any():
         return fold_in(in_all_columns(None, kind, scales, used), observations, keep_pass=True)
 
-    share = min(max(SETTINGS.enough / counts.sum(), SETTINGS.enough_per_column / counts[used].min()), 1)
-    if share < 0.5 and kind == "table":
-        seen = seen.take((np.random.default_rng(seed).random(height) < share)[seen.rows])
-    else:
-        share = 1
-    rows, seen = without_empty_rows(_in_columns(seen, used, counts))
-    own_scales = scales.mapped(lambda array: array[used])
+    share, own_scales = _share_to_learn_from(kind, counts[used]), scales.mapped(lambda array: array[used])
+    rng, private = np.random.default_rng(seed).spawn(2)  # all blocks draw the same from the first
+
+    def start_on(cells: Observations) -> tuple[NDArray, Observations, Approximation]:
+        rows, cells = without_empty_rows(_in_columns(cells, used, counts))
+        block = standard_block(cells, own_scales.centres, own_scales.units, team.largest(len(cells)))
+        given = likelihood and likelihood.mapped(lambda array: array[used])
+        return rows, cells, _first_state(block, kind, own_scales, given, rng, device)
+
     with serial_blas():
-        block = standard_block(seen, own_scales.centres, own_scales.units, team.largest(len(seen)))
-        rng, private = np.random.default_rng(seed).spawn(2)  # all blocks draw the same from the first
-        state = _first_state(
-            block, kind, own_scales, likelihood and likelihood.mapped(lambda array: array[used]), rng, device
-        )
+        every, sampled = seen, np.random.default_rng(seed).random(height) < share
+        rows, seen, state = start_on(every.take(sampled[every.rows]) if share < 1 else every)
         if drawn:
             which = drawn.find(rows[seen.rows], np.flatnonzero(used)[seen.cols], seen.values)
-            state.side.censor(drawn.cells(which[block.order], scales.centres, scales.units))
+            state.side.censor(drawn.cells(which[state.side.block.order], scales.centres, scales.units))
         empty_rows = (
             np.count_nonzero(np.bincount(observations.rows, minlength=height) == 0) if kind == "table" else 0
         )
         schedule = Schedule(state, Holdout(state, int(share * empty_rows), private), rank, rng, report)
+        if kind == "ratings":
+            schedule.afford(counts.sum())
         finished = saves.resume(schedule, checkpoint) if checkpoint and checkpoint.arrays else 0
         for number, stage in enumerate(schedule.stages[finished:], finished + 1):
             stage()
             if checkpoint:
                 checkpoint.save(saves.snapshot(schedule, number))
+        if share < 1 and kind == "ratings":
+            rows, seen, state = start_on(every)
+            schedule.carry_over(state, Holdout(state, 0, private))
         findings: dict[str, Any] = _finish(schedule, private) | {"copies_count_once": copied}
         state = schedule.state
         if kind == "ratings":
@@ -109,6 +113,15 @@ def fit_factors(
         expected, scores = (state.side.in_given_order(each)[places] for each in found)
         found = Surprise(posterior.in_data_units(expected, observations.cols), scores)
     return Fitted(in_all_rows(posterior, rows, height), found)
+
+
+def _share_to_learn_from(kind: Kind, counts: NDArray) -> float:
+    """Of the rows, given the columns' counts."""
+    if kind == "table":
+        share = max(SETTINGS.enough / counts.sum(), SETTINGS.enough_per_column / counts.min())
+    else:
+        share = max(SETTINGS.enough_ratings / counts.sum(), SETTINGS.ratings_per_column / counts.mean())
+    return share if share < 0.5 else 1
 
 
 def _in_columns(seen: Observations, used: NDArray, counts: NDArray) -> Observations:
@@ -162,7 +175,7 @@ def _finish(schedule: Schedule, rng: np.random.Generator) -> dict[str, Any]:
     findings["held_out"] = holdout.errors(state, posterior)
     holdout.release(state)
     if state.col_prior.alike:
-        schedule.converge(6, 40, 0.01)
+        schedule.converge(2 if schedule.carried else 6, 40, 0.01)
     else:
         for judge in True, False:
             state.sweep(judge=judge, hyperparameters=False)  # they stay as they were calibrated

@@ -37,12 +37,24 @@ class Schedule:
     ) -> None:
         self.state, self.holdout, self.rng, self.report = state, holdout, rng, report
         self.pinned, self.done, self.rank_limited = rank is not None, 0.0, False
-        self.count, width = state.col_counts.sum(), len(state.means)
-        self.side = min(state.height, width)
-        affordable = max(int(min(SETTINGS.most_work / self.count, _COLUMN_ENTRIES / width) ** 0.5) - 2, 6)
-        self.limit = (
-            min(self.side - 1, affordable, SETTINGS.largest_rank) if rank is None else min(rank, self.side)
-        )
+        self.count, self.side = state.col_counts.sum(), min(state.height, len(state.means))
+        self.limit = min(self.side - 1, SETTINGS.largest_rank) if rank is None else min(rank, self.side)
+        self.carried = False
+        self.afford(self.count)
+
+    def afford(self, count: int) -> None:
+        """Limit the rank to what a sweep over so many observations can pay for."""
+        entries = min(SETTINGS.most_work / count, _COLUMN_ENTRIES / len(self.state.means))
+        if not self.pinned:
+            self.limit = min(self.limit, max(int(entries**0.5) - 2, 6))
+
+    def carry_over(self, state: Approximation, holdout: Holdout) -> None:
+        """Go on from a sample of the rows to a new `state` of all."""
+        self.state.prune(0 if self.pinned else SETTINGS.faint_evidence)
+        state.learn_from(self.state)
+        self.state, self.holdout, self.carried = state, holdout, True
+        starts.soften(state.side, state.row_model())
+        self.converge(2, 2)
 
     @property
     def stages(self) -> list[Callable[[], None]]:

@@ -81,6 +81,9 @@ class Settings:
     enough: int = 1_000_000
     enough_per_column: int = 5_000
     """The observations from which a tall table's columns are learned."""
+    enough_ratings: int = 8_000_000
+    ratings_per_column: int = 400
+    """The ratings on which the rank is chosen, and the columns are brought near their end."""
     shape_sample: int = 3_000
     """The rows from which the shapes of a table's errors are learned."""
 

@@ -87,7 +87,7 @@ def faint_columns_lack_more(exact: Observations, lacking: NDArray) -> bool:
     if np.count_nonzero(shares) < _FEWEST_COLUMNS or not (np.ptp(shares) and np.ptp(levels)):
         return False
     # Mid-ranks. Importing scipy.stats would take longer than a small fit.
-    ranks = [
+    ranks: list = [
         sum(np.sort(each).searchsorted(each, side) for side in ("left", "right")) for each in (shares, levels)
     ]
     correlation = np.corrcoef(ranks)[0, 1]

@@ -1,6 +1,7 @@
 """The variational posterior and its hyperparameters while they are learned, and one sweep of updates."""
 
 import copy
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -79,6 +80,15 @@ class Approximation:
         other = copy.copy(self)
         other.side = self.side.copy()
         return other
+
+    def learn_from(self, sample: "Approximation") -> None:
+        """Start where a fit to some of the rows has ended. What the priors take from features is learned anew."""
+        embed = np.eye(sample.rank + 2, 2, -sample.rank)
+        self.transform(embed, embed)
+        self.means, self.covariances, self.evidence = sample.means, sample.covariances, sample.evidence
+        self.likelihood, self.row_scales, self.sweeps = sample.likelihood, sample.row_scales, sample.sweeps
+        mean, covariance = sample.row_prior.moments()
+        self.row_prior = replace(self.row_prior, mixture=Mixture(np.ones(1), mean[None], covariance[None]))
 
     def row_model(self) -> RowModel:
         noise, mixture = self.likelihood.noise, self.row_prior.mixture
