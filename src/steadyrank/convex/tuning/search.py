@@ -12,6 +12,9 @@ _MOST_STEPS = 30
 _STRIDE, _LONG_STRIDE = 0.7, 0.4
 _STEEP, _FLAT = 0.8, 0.999  # ratios of errors
 _STEADY_HELD = 4_000  # held cells from which one rise of the error is believed
+# From so many cells on, the path goes slowly where the rank soars, and ends where rank x cells is dear and a
+# step gains little.
+_MANY_CELLS, _BELOW_NOISE, _DEAR, _SLIGHT = 1_500_000, 0.9, 3e8, 0.95
 
 
 def search(
@@ -38,18 +41,23 @@ def search(
         best = best._replace(penalty=folds.largest_penalty(best))
         path, stride, misses = [best], _STRIDE, 0
         patience = 1 if len(best.residuals) >= _STEADY_HELD else 2
-        while len(path) <= _MOST_STEPS and misses < patience:
-            trial = attempt(loss_near(best), stride * path[-1].penalty, path[-1])
+        large, dear = len(folds.cells) >= _MANY_CELLS, False
+        while len(path) <= _MOST_STEPS and misses < patience and not dear:
+            floor = _BELOW_NOISE * min(folds.noise_penalty(path[-1]), path[-1].penalty) if large else 0
+            trial = attempt(loss_near(best), max(stride * path[-1].penalty, floor), path[-1])
             if trial.rank > max_rank or trial.penalty > 0.97 * path[-1].penalty:
                 break
             path.append(trial)
             (ratio,) = folds.errors(best, trial)
             stride, misses = _LONG_STRIDE if ratio < _STEEP else _STRIDE, 0 if ratio < _FLAT else misses + 1
             best = trial if ratio < 1 else best
+            dear = large and ratio > _SLIGHT and trial.rank * len(folds.cells) > _DEAR
             # Past the optimum the rank soars, so a step that is sure to be worse is not taken.
             if patience == 1 and ratio > _STEEP and len(path) > 3 and _vertex(folds, path, best) > 1:
                 break
-        refinement = _vertex(folds, path, best)
+        refinement = max(_vertex(folds, path, best), large)
+        if dear and loss is None and len(path) > 2 and _best_kappa(folds, path[-2], attempt, max_rank) is path[-2]:
+            loss = best.loss  # a cheaper trial has shown that kappa may stay
     if loss is None:
         best = _best_kappa(folds, best, attempt, max_rank)
     return best, best.penalty * refinement

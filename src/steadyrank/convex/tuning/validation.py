@@ -122,6 +122,12 @@ class Folds:
             part
         )
 
+    def noise_penalty(self, start: Trial) -> float:
+        """The norm of the slopes with random signs. Below it, the rank soars."""
+        part = self.training[0]
+        slopes = start.loss.derivative(start.fits[0].residuals(part))
+        return self._dual_norm(part, slopes * np.random.default_rng(0).choice([-1, 1], len(part))) / len(part)
+
     def least_penalty(self, loss: CellLoss) -> float:
         """Below this, gross errors could outweigh the penalty, and the optimum follow them however far."""
         if isinstance(loss, Squared) or not len(self.gross):
