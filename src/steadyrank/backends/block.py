@@ -60,8 +60,6 @@ class Block(ABC):
     team: Team
     kernels: Any
     """The fused passes over dense cells."""
-    part_size: int
-    """How many entries of a long vector to work on at a time."""
     slab_cells: int
     """How many cells of a factored matrix to work out at a time."""
 
@@ -69,6 +67,11 @@ class Block(ABC):
         block = super().__new__(cls)
         block.team = current_team()
         return block
+
+    @property
+    @abstractmethod
+    def part_size(self) -> int:
+        """How many entries of a long vector to work on at a time."""
 
     @property
     def dtype(self) -> np.dtype:

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.backends.cpu.products import product
 from steadyrank.backends.cpu.sparse import SparseBlock
 
 
@@ -14,7 +15,7 @@ def leading(
     for _ in range(3):
         basis = np.linalg.qr(block.transposed_times(cells, block.times(cells, basis)))[0]
     image = block.times(cells, basis).astype(float)
-    squares, rotation = np.linalg.eigh(block.total(image.T @ image))
+    squares, rotation = np.linalg.eigh(block.total(product(image.T, image)))
     return np.sqrt(np.maximum(squares[::-1], 0)), basis @ rotation[:, ::-1]
 
 

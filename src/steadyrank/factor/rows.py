@@ -84,6 +84,7 @@ class RowSide:
         self.counts, self.misfits = self.lengths.astype(float), self.lengths.astype(float)
         self.limits: NDArray | None = None
         self.freedom: NDArray = self.weights[:0]
+        self._held: dict[Device, list[NDArray]] = {}
 
     def censor(self, limits: NDArray) -> None:
         """`limits` has a `factor.limits.CELL` for each stored observation."""
@@ -155,7 +156,7 @@ class RowSide:
         def run(pieces: list[RowPiece]) -> tuple[MomentSums, BinSums]:
             moments, tally = solver.no_sums(), BinSums()
             for piece in pieces:
-                solved = self._solve(piece, solver, moments, leave_out=True)
+                solved = self._solve(piece, model, moments, leave_out=True)
                 if judge:
                     cells = self.cavity(piece, solved.cells, model)
                     cols, (fitted, weights, clean, _) = cells.cols, self._judge(piece, cells, model)
@@ -196,7 +197,7 @@ class RowSide:
 
         def run(piece: RowPiece) -> None:
             for left in reversed(range(max(rounds, 1))):
-                solved = self._solve(piece, solver, None, leave_out=rounds > 0)
+                solved = self._solve(piece, model, None, leave_out=rounds > 0)
                 if not rounds:
                     return
                 cells = self.cavity(piece, solved.cells, model)
@@ -249,15 +250,27 @@ class RowSide:
         if isinstance(order := self.block.order, slice):
             return cells
         out = np.empty_like(cells)
-        out[order] = cells
+        self.block.map(lambda panel: out.put(order[panel.index], cells[panel.index]))
         return out
 
     def _solve(
-        self, piece: RowPiece, solver: RowSolver, sums: MomentSums | None, leave_out: bool
+        self, piece: RowPiece, model: RowModel, sums: MomentSums | None, leave_out: bool
     ) -> SolvedRows:
-        solved = solver.solve(self._weighted(piece), sums, leave_out)
+        weighted, (cols, values) = self._weighted(piece), self._cells(piece, model)
+        weighted = weighted._replace(
+            cols=cols, values=values if self.site_values is self.block.values else weighted.values
+        )
+        solved = model.solver.solve(weighted, sums, leave_out)
         self.means[piece.rows], self.misfits[piece.rows] = solved.means, solved.misfits
         return solved
+
+    def _cells(self, piece: RowPiece, model: RowModel) -> list[NDArray]:
+        """Their columns and values, which go to a device only once."""
+        if model.device not in self._held:
+            self._held[model.device] = [
+                model.solver.hold(each) for each in (self.block.cols, self.block.values)
+            ]
+        return [each[piece.places] for each in self._held[model.device]]
 
     def _weighted(self, piece: RowPiece) -> WeightedRows:
         cells = (each[piece.places] for each in (self.block.cols, self.site_values, self.weights))
@@ -266,8 +279,8 @@ class RowSide:
 
     def cavity(self, piece: RowPiece, left_out: LeftOut, model: RowModel) -> Cavity:
         """Single precision is enough for all but the values and their means."""
-        cols = model.solver.hold(self.block.cols[piece.places]).astype(np.int64)
-        values, noise = model.solver.hold(self.block.values[piece.places]), model.likelihood.noise[cols]
+        cols, values = self._cells(piece, model)
+        noise = model.likelihood.noise[cols := cols.astype(np.int64)]
         residuals, by_row, by_column, scales = (
             each.astype(np.float32, copy=False)
             for each in (

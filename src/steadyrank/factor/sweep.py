@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.backends.bin_sums import BinSums
+from steadyrank.backends.block import Panel
 from steadyrank.backends.cpu.gaussians import column_posteriors
 from steadyrank.backends.cpu.products import product
 from steadyrank.backends.cpu.sparse import SparseBlock
@@ -82,7 +83,7 @@ class Approximation:
         return other
 
     def learn_from(self, sample: "Approximation") -> None:
-        """Start where a fit to some of the rows has ended. What the priors take from features is learned anew."""
+        """Start where a fit to some rows has ended. What the priors take from features is learned anew."""
         embed = np.eye(sample.rank + 2, 2, -sample.rank)
         self.transform(embed, embed)
         self.means, self.covariances, self.evidence = sample.means, sample.covariances, sample.evidence
@@ -111,9 +112,13 @@ class Approximation:
         """Add factors along the leading directions of the clipped residuals."""
         side, scales = self.side, np.sqrt(self.likelihood.noise)
         cells = side.pulls(self.means)
-        cells /= scales.astype(cells.dtype)[side.block.cols]
-        np.clip(cells, -SETTINGS.residual_clip, SETTINGS.residual_clip, out=cells)
-        cells[side.weights < 0] = 0
+
+        def tame(panel: Panel) -> None:
+            own = cells[panel.index] / panel.spread(scales, "columns")
+            own.clip(-SETTINGS.residual_clip, SETTINGS.residual_clip, out=own)
+            cells[panel.index] = own * (side.weights[panel.index] >= 0)
+
+        side.block.map(tame)
         values, vectors = leading(side.block, cells, count, rng)
         values += 1e-3 * values[0] + 1e-12
         count, size = len(values), self.rank + 2
@@ -198,7 +203,10 @@ class Approximation:
 
         back, total = dual[factors, factors], side.block.total
         weights = side.counts / side.scales(self.row_scales.dof)
-        by_rows = total(weights @ side.means[:, factors] ** 2) / total(side.counts.sum() + 1e-9)
+        squares = parallel_map(
+            lambda rows: weights[slice(*rows)] @ side.means[slice(*rows)] ** 2, ranges(len(weights), rank + 2)
+        )
+        by_rows = total(sum(squares, np.zeros(rank + 2))[factors]) / total(side.counts.sum() + 1e-9)
         signal, unknown = (np.sum(back @ moments * back, axis=1) for moments in (explained, doubt))
         self.evidence = (
             by_rows / np.maximum(1 - by_rows, 1e-9) * signal / np.maximum(unknown, 1e-9 * signal + 1e-300)

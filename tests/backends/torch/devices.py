@@ -19,17 +19,11 @@ DEVICES = _names()
 
 @contextmanager
 def strictly():
-    """Small panels, checked sparse indices, and no use for a tensor that is made without naming a device."""
+    """Small panels, and no use for a tensor that is made without naming a device."""
     import torch
 
     from steadyrank.backends.torch import blocks
 
-    make = torch.sparse_csr_tensor
-
-    def checked(*args, **options):
-        return make(*args, **options | {"check_invariants": True})
-
     with pytest.MonkeyPatch.context() as patch, torch.device("meta"):
-        patch.setattr(torch, "sparse_csr_tensor", checked)
         patch.setattr(blocks._OnDevice, "panel_cells", 1000)
         yield

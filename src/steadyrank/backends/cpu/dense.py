@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from steadyrank.backends.block import Line, Panel
 from steadyrank.backends.cpu.host import HostBlock
-from steadyrank.backends.cpu.threads import thread_count
+from steadyrank.backends.cpu.threads import coarseness, threads_for
 from steadyrank.core.team import team_property
 
 _MIN_PANEL_ROWS = 64  # thinner slabs make matrix products slow
@@ -18,13 +18,15 @@ _MIN_PANEL_ROWS = 64  # thinner slabs make matrix products slow
 class DenseBlock(HostBlock):
     """The data is `array / unit`. The array may be any view: it is neither copied nor changed."""
 
-    panel_cells = 1 << 16
+    @property
+    def panel_cells(self) -> int:
+        return coarseness() << 16
 
     def __init__(self, array: NDArray, unit: float = 1.0) -> None:
         self.values, self.unit, self.shape = array, unit, (array.shape[0], array.shape[1])
         count = -(-len(array) // max(self.panel_cells // array.shape[1], _MIN_PANEL_ROWS))
         if count > 1:
-            count += -count % thread_count()
+            count += -count % min(threads_for(array.size), count)
         edges = sorted({len(array) * k // max(count, 1) for k in range(count + 1)})
         self.panels = [DensePanel(slice(*rows), slice(*rows)) for rows in pairwise(edges)]
 

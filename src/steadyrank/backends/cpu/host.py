@@ -8,12 +8,16 @@ from numpy.typing import DTypeLike, NDArray
 
 from steadyrank.backends.block import Block, Panel, Result
 from steadyrank.backends.cpu.kernels import dense
-from steadyrank.backends.cpu.threads import parallel_map, parallel_sum
+from steadyrank.backends.cpu.threads import coarseness, parallel_map, parallel_sum
 
 
 class HostBlock(Block):
     kernels: Any = dense
-    part_size, slab_cells = 1 << 16, 1 << 18  # to stay in a core's own cache
+    slab_cells = 1 << 18  # to stay in a core's own cache
+
+    @property
+    def part_size(self) -> int:
+        return coarseness() << 16
 
     def sum_over_cells(self, function: Callable[[Panel], Any]) -> Any:
         return self.total(parallel_sum(function, self.panels))

@@ -12,12 +12,11 @@ from steadyrank.backends.block import Line, Panel
 from steadyrank.backends.cpu.host import HostBlock
 from steadyrank.backends.cpu.kernels import sparse as kernels
 from steadyrank.backends.cpu.kernels.lanes import LANES, aligned_empty, aligned_zeros, padded, padded_width
-from steadyrank.backends.cpu.threads import parallel_map, thread_count
+from steadyrank.backends.cpu.threads import coarseness, parallel_map, summed, threads_for
 from steadyrank.core.observations import Observations
 
 _PANEL_SIZE = 1 << 17
 _NEAR_CACHE = 1 << 19  # bytes
-_SMALLEST_SHARE = 1 << 14  # with fewer observations, waking a thread costs more than it saves
 
 
 class SparseBlock(HostBlock):
@@ -45,9 +44,11 @@ class SparseBlock(HostBlock):
         else:
             self.indptr, self.order = kernels.sort_by_row(rows, self.shape[0])
         self.cols = self._stored(observations.cols, np.uint32)
-        threads = min(thread_count(), max(len(observations) // _SMALLEST_SHARE, 1))
+        threads = threads_for(len(observations))
         self.shares = self._split(threads)
-        self._panel_rows = self._split(threads * -(-len(observations) // (threads * _PANEL_SIZE)))
+        self._panel_rows = self._split(
+            threads * -(-len(observations) // (threads * _PANEL_SIZE * coarseness()))
+        )
         weights, prices = select(weights, prices, self.order)
         self._fill(self._stored(observations.values, dtype), weights, prices)
 
@@ -100,10 +101,7 @@ class SparseBlock(HostBlock):
             scatter(*rows, self.indptr, self.cols, cells, thin, out)
             return out
 
-        out, *others = parallel_map(share, self.shares)
-        for other in others:
-            out += other
-        return self.total(out[:, : left.shape[1]])
+        return self.total(summed(parallel_map(share, self.shares))[:, : left.shape[1]])
 
     def _stored(self, array: NDArray, dtype: DTypeLike) -> NDArray:
         """A copy in stored order."""

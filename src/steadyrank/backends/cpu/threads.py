@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from math import isqrt
 from typing import Any, NamedTuple, TypeVar
 
 import numba
+import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
@@ -21,12 +23,23 @@ from steadyrank.core.team import current_team
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 _RANGE_ENTRIES = 1 << 17
+_THREAD_CELLS, _THREADS_AT_EASE = 1 << 13, 4
 
 
 def thread_count() -> int:
     """The cores this process may use, or NUMBA_NUM_THREADS, which joblib also sets in its workers."""
     cores = int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     return min(cores, current_team().threads or cores)  # a Dask worker has its own allowance
+
+
+def threads_for(cells: int) -> int:
+    """Each costs the others time at the interpreter's lock, so their number grows as the work's root."""
+    return min(thread_count(), max(isqrt(cells // _THREAD_CELLS), 1))
+
+
+def coarseness() -> int:
+    """By how much pieces of work grow, so that many threads do not queue for that lock."""
+    return max(thread_count() // _THREADS_AT_EASE, 1)
 
 
 def parallel_map(function: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
@@ -65,8 +78,21 @@ def parallel_sum(function: Callable[[Part], Any], parts: Sequence[Part]) -> Any:
         return function(parts[0])
     count = min(thread_count(), len(parts))
     shares = [parts[len(parts) * k // count : len(parts) * (k + 1) // count] for k in range(count)]
-    first, *others = parallel_map(add_up, shares)
-    return sum(others, first)
+    return summed(parallel_map(add_up, shares))
+
+
+def summed(terms: list[Any]) -> Any:
+    """The sum of numbers, or of new arrays, in the place of the first."""
+    first, *others = terms
+    if not (np.ndim(first) and others):
+        return sum(others, first)
+
+    def add(rows: tuple[int, int]) -> None:
+        for other in others:
+            first[slice(*rows)] += other[slice(*rows)]
+
+    parallel_map(add, ranges(len(first), first[:1].size))
+    return first
 
 
 def ranges(count: int, entries_each: int) -> list[tuple[int, int]]:

@@ -14,14 +14,13 @@ from steadyrank.backends.cpu.sparse import SparseBlock, select
 from steadyrank.backends.torch import kernels
 from steadyrank.backends.torch.array import DeviceArray, tensor_of, to_device
 from steadyrank.backends.torch.pattern import SparsityPattern
-from steadyrank.core.matrices import cell_numbers
 from steadyrank.core.observations import Observations
 
 
 class _OnDevice(Block):
     """Panels are large, to keep the device busy, and taken in turn, on the caller's thread and stream."""
 
-    panel_cells = slab_cells = 1 << 24
+    panel_cells, slab_cells = 1 << 25, 1 << 24
     kernels = kernels
     part_size = 1 << 26
 
@@ -70,7 +69,7 @@ class DevicePanel(Panel):
 
 
 class DeviceSparseBlock(_OnDevice, SparseBlock):
-    """Observations are stored in the order of their cells, and each panel has its own `SparsityPattern`."""
+    """Observations are stored in the order of their rows, and each panel has its own `SparsityPattern`."""
 
     panels: list[Any]
 
@@ -81,7 +80,7 @@ class DeviceSparseBlock(_OnDevice, SparseBlock):
         weights: NDArray | None = None,
         prices: NDArray | None = None,
     ) -> None:
-        self.shape, self.order = observations.shape, np.argsort(cell_numbers(observations), kind="stable")
+        self.shape, self.order = observations.shape, np.argsort(observations.rows, kind="stable")
         rows, self.cols = (
             side.astype(np.int32, copy=False)[self.order] for side in (observations.rows, observations.cols)
         )

@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -31,6 +33,19 @@ def checked_device(name: Any) -> torch.device:
     if index >= (count := torch.cuda.device_count()):
         raise InputError(f"device is {str(device)!r}, but the last CUDA device is 'cuda:{count - 1}'")
     return torch.device("cuda", index)
+
+
+@cache
+def fused_kernels(device: torch.device) -> Any:
+    """The module of Triton kernels, or None where they cannot run: it needs a GPU and a C compiler."""
+    if device.type != "cuda":
+        return None
+    try:
+        fused = import_module("steadyrank.backends.torch.fused")
+        fused.shifted_residual(*torch.zeros((5, 16), device=device))
+    except Exception:  # Triton has no one error for a missing compiler, header or driver
+        return None
+    return fused
 
 
 def free_bytes(device: torch.device) -> int:

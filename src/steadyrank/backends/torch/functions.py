@@ -23,6 +23,7 @@ UFUNCS: dict[np.ufunc, Callable[..., Tensor]] = {
     np.invert: torch.bitwise_not,
     np.right_shift: torch.bitwise_right_shift,
 }
+_ARITHMETIC, _HOST = {np.add, np.subtract, np.multiply}, torch.device("cpu")
 
 
 def apply_ufunc(
@@ -31,7 +32,9 @@ def apply_ufunc(
     """In the types that NumPy would choose: PyTorch's own rules give single precision more often."""
     signature = (*[None] * ufunc.nin, None if dtype is None else np.dtype(dtype))
     *loop, result = ufunc.resolve_dtypes((*map(_kind, inputs), None), signature=signature)
-    operands = [as_operand(value, kind, device) for value, kind in zip(inputs, loop, strict=True)]
+    # These take a number from the host as it is, which spares a launch.
+    places = [_HOST if ufunc in _ARITHMETIC and np.isscalar(value) else device for value in inputs]
+    operands = list(map(as_operand, inputs, loop, places))
     if out is None:
         return UFUNCS[ufunc](*operands)
     # PyTorch would resize an `out` that the operands do not fill, and its matmul is particular about strides.
@@ -106,9 +109,7 @@ def _unique(
 
 
 def _bincount(bins: Tensor, weights: Tensor) -> Tensor:
-    # On CUDA this adds in a fixed order, which `bincount` and `index_add_` do not.
-    sums = bins.new_zeros(int(extreme(True, bins, -1)) + 1, dtype=torch.float64)
-    return sums.index_put_((bins,), weights.double(), accumulate=True)
+    return torch.bincount(bins, weights.double()).double()  # it is of integers if empty
 
 
 def _like(make: Callable[..., Tensor], tensor: Tensor, dtype: DTypeLike | None = None) -> Tensor:

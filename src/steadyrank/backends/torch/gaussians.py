@@ -1,4 +1,4 @@
-"""The rows' Gaussian posteriors on a PyTorch device, in float64."""
+"""The rows' Gaussian posteriors on a PyTorch device."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import embedding_bag, pad
+from torch.nn.functional import pad
 
+from steadyrank.backends.cpu.kernels.lanes import LANES
 from steadyrank.backends.gaussians import (
     LEAST_PIVOT,
     LEAST_SHARE,
@@ -21,10 +22,11 @@ from steadyrank.backends.gaussians import (
     without_cell,
 )
 from steadyrank.backends.torch.array import DeviceArray, tensor_of, to_device
-from steadyrank.backends.torch.transfer import download, upload
+from steadyrank.backends.torch.pattern import SparsityPattern
+from steadyrank.backends.torch.transfer import download
 
-ENTRIES = 1 << 27  # the largest temporary, in numbers
-_PIECE_CELLS = 1 << 23
+ENTRIES = 1 << 28  # the largest temporary, in numbers
+_PIECE_CELLS = 1 << 24
 
 
 class DeviceRowSolver(RowSolver):
@@ -46,18 +48,22 @@ class DeviceRowSolver(RowSolver):
         return [function(part) for part in parts]
 
     def no_sums(self) -> MomentSums:
-        shapes = self.moments.shape, self.means.shape, (len(self.prior_means), 1 + self.moments.shape[1])
-        return MomentSums._make(DeviceArray(self.means.new_zeros(shape)) for shape in shapes)
+        components = self.means.new_zeros(
+            (len(self.prior_means), 1 + self.moments.shape[1]), dtype=torch.float64
+        )
+        return MomentSums._make(
+            map(DeviceArray, (torch.zeros_like(self.moments), torch.zeros_like(self.means), components))
+        )
 
     def solve(self, rows: WeightedRows, sums: MomentSums | None, leave_out: bool) -> SolvedRows:
-        indptr, cols = (tensor_of(self.hold(part)).long() for part in rows[:2])
+        indptr, cols = (tensor_of(self.hold(part)).int() for part in rows[:2])
         values, weights, counts, shifts = map(self._sent, rows[2:])
         shifts = shifts if len(shifts) else counts.new_zeros(len(counts), self.means.shape[1])
         precisions, solved = weights.clamp(min=0) / self.noise[cols], []
         for span in _slices(len(counts), self.prior_precisions.numel()):
             ends = indptr[span.start : span.stop + 1]
             cells = slice(rows.indptr[span.start], rows.indptr[span.stop])
-            batch = _Batch(ends - cells.start, cols[cells], values[cells], precisions[cells])
+            batch = _Batch(ends - cells.start, cols[cells], len(self.means), values[cells], precisions[cells])
             solved.append(self._solved(batch, self.system.dof + counts[span], shifts[span], sums, leave_out))
         means, misfits, shares, *left_out = map(torch.cat, zip(*solved, strict=True))
         found = LeftOut._make(map(DeviceArray, left_out))
@@ -82,12 +88,13 @@ class DeviceRowSolver(RowSolver):
             weights = (taught * freedom[:, None] / (dof + misfits))[..., None]
             spreads = taught[..., None] * _packed(covariances)
             components[:, 0] += taught.sum(0)
-            components[:, 1:] += (spreads + weights * _packed(_outer(means - shifts[:, None]))).sum(0)
-            own = (spreads + weights * _packed(_outer(means))).sum(1)
-            moments += batch.by_column(batch.precisions, own, len(moments))
-            targets += batch.by_column(
-                batch.precisions * batch.values, (weights * means).sum(1), len(moments)
+            components[:, 1:] += (spreads + weights * _packed(_outer(means - shifts[:, None]))).sum(
+                0, dtype=torch.float64
             )
+            moments += batch.transposed_times(
+                batch.precisions, (spreads + weights * _packed(_outer(means))).sum(1)
+            )
+            targets += batch.transposed_times(batch.precisions * batch.values, (weights * means).sum(1))
         mean, misfit = torch.einsum("np,npa->na", shares, means), (shares * misfits).sum(1)
         if not leave_out:
             return [mean, misfit, shares, *[misfit[:0]] * len(LeftOut._fields)]
@@ -96,9 +103,9 @@ class DeviceRowSolver(RowSolver):
         per_cell = (
             batch.precisions,
             batch.values,
-            batch.products(mean, self.means),
-            batch.products(doubled, self.squares).clamp(min=0),
-            batch.products(mean**2, self.variances),
+            batch.sample(mean, self.means),
+            batch.sample(doubled, self.squares).clamp(min=0),
+            batch.sample(mean**2, self.variances),
             misfit[batch.rows],
             freedom[batch.rows],
         )
@@ -108,37 +115,27 @@ class DeviceRowSolver(RowSolver):
         """For each row, the form of sum precision * (x . z - y)^2."""
         size, pulls = self.means.shape[1], batch.precisions * batch.values
         down, across = torch.tril_indices(size, size, device=self.device)
-        forms, targets = pulls.new_empty(len(batch.indptr) - 1, size, size), batch.by_row(pulls, self.means)
-        forms[:, down, across] = forms[:, across, down] = batch.by_row(batch.precisions, self.moments)
+        forms, targets = pulls.new_empty(batch.shape[0], size, size), batch.times(pulls, self.means)
+        forms[:, down, across] = forms[:, across, down] = batch.times(batch.precisions, self.moments)[
+            :, : len(down)
+        ]
         forms[:, -1] -= targets
         forms[:, :, -1] -= targets
-        forms[:, -1, -1] += batch.by_row(pulls * batch.values, pulls.new_ones(len(self.means), 1))[:, 0]
+        forms[:, -1, -1] += batch.times(pulls * batch.values, pulls.new_ones(len(self.means), 1))[:, 0]
         return forms
 
     def _sent(self, array: NDArray) -> Tensor:
-        return upload(array, self.device).double()
+        return tensor_of(self.hold(array).astype(self.system.dtype, copy=False))
 
 
-class _Batch:
-    """Some rows' cells in CSR order, and their products with a vector for each row or column."""
+class _Batch(SparsityPattern):
+    """Some rows' cells in CSR order."""
 
-    def __init__(self, indptr: Tensor, cols: Tensor, values: Tensor, precisions: Tensor) -> None:
-        self.indptr, self.cols, self.values, self.precisions = indptr, cols, values, precisions
-        self.rows = torch.repeat_interleave(indptr.diff(), output_size=len(cols))
-
-    def products(self, per_row: Tensor, per_col: Tensor) -> Tensor:
-        out = torch.empty_like(self.values)
-        for part in _slices(len(out), per_col.shape[1]):
-            out[part] = (per_row[self.rows[part]] * per_col[self.cols[part]]).sum(1)
-        return out
-
-    def by_row(self, weights: Tensor, per_col: Tensor) -> Tensor:
-        return embedding_bag(self.cols, per_col, self.indptr[:-1], mode="sum", per_sample_weights=weights)
-
-    def by_column(self, weights: Tensor, per_row: Tensor, width: int) -> Tensor:
-        cols, order = self.cols.sort(stable=True)
-        starts = torch.searchsorted(cols, torch.arange(width, device=cols.device))
-        return embedding_bag(self.rows[order], per_row, starts, mode="sum", per_sample_weights=weights[order])
+    def __init__(self, indptr: Tensor, cols: Tensor, width: int, values: Tensor, precisions: Tensor) -> None:
+        super().__init__(
+            torch.repeat_interleave(indptr.diff(), output_size=len(cols)), cols, (len(indptr) - 1, width)
+        )
+        self.values, self.precisions = values, precisions
 
 
 def _slices(count: int, entries_each: int) -> Iterator[slice]:
@@ -147,8 +144,9 @@ def _slices(count: int, entries_each: int) -> Iterator[slice]:
 
 
 def _packed(matrices: Tensor) -> Tensor:
+    """Packed, and filled up to whole lanes as on the host."""
     down, across = torch.tril_indices(*matrices.shape[-2:], device=matrices.device)
-    return matrices[..., down, across]
+    return pad(matrices[..., down, across], (0, -len(down) % LANES))
 
 
 def _outer(vectors: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The passes of `kernels/dense.py`, as whole-array operations. `steps` stays on the host."""
+"""The passes of `kernels/dense.py`: by Triton if it can run, or else as whole-array operations."""
 
 from typing import Any
 
@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from steadyrank.backends.torch.array import DeviceArray, tensor_of
-from steadyrank.backends.torch.transfer import download
+from steadyrank.backends.torch.device import fused_kernels
+from steadyrank.backends.torch.transfer import download, upload
 
 
 def subtract_observed(data: NDArray, factor: float, estimate: NDArray) -> Any:
@@ -17,12 +18,17 @@ def subtract_observed(data: NDArray, factor: float, estimate: NDArray) -> Any:
 
 
 def shifted_residual(data: NDArray, fitted: NDArray, twin: NDArray, dual: NDArray, steps: NDArray) -> Any:
+    if fused := fused_kernels(tensor_of(data).device):
+        return DeviceArray(fused.shifted_residual(*_operands(data, fitted, twin, dual, steps)))
     relax, step = steps[:2].tolist()
     relaxed = torch.lerp(tensor_of(twin), tensor_of(fitted), relax).sub_(tensor_of(dual), alpha=step)
     return _without_gaps(torch.sub(tensor_of(data), relaxed, out=relaxed))
 
 
 def update_twin(*arrays: NDArray) -> tuple[Any, NDArray]:
+    if fused := fused_kernels(tensor_of(arrays[0]).device):
+        target, sums = fused.update_twin(*_operands(*arrays))
+        return DeviceArray(target), download(sums.sum(0, dtype=torch.float64))
     fitted, shifted, noise, twin, dual = map(tensor_of, arrays[:5])
     relax, step, next_step, stiffness, limit = arrays[5].tolist()
     new_dual = stiffness * noise
@@ -54,6 +60,12 @@ def lanczos_step(
     beta = np.linalg.norm(wide, axis=0) + 1e-300
     np.divide(wide, beta, out=image)
     return np.asarray(alpha), np.asarray(beta)
+
+
+def _operands(*arrays: NDArray) -> list[Tensor]:
+    """The last holds the steps, which come from the host."""
+    *cells, steps = arrays
+    return [*map(tensor_of, cells), upload(steps, tensor_of(cells[0]).device)]
 
 
 def _without_gaps(cells: Tensor) -> DeviceArray:

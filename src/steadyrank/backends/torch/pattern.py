@@ -1,68 +1,64 @@
-"""Products between some observed cells and thin matrices, by PyTorch's CSR routines."""
+"""Products between some observed cells and thin matrices."""
 
-import warnings
+from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
-# PyTorch calls CSR a beta once in a process, when the first such tensor is made.
-with warnings.catch_warnings(action="ignore", category=UserWarning):
-    torch.zeros((1, 1), device="cpu").to_sparse_csr()
+from steadyrank.backends.torch.device import fused_kernels
+
+_SEGMENT = 512  # cells of one line, for one program
+_ENTRIES = 1 << 26  # of the largest temporary
 
 
 class SparsityPattern:
-    """Observations in rising order of row, then column. Cells may repeat.
-
-    cuSPARSE needs sorted, distinct columns in each row, so repeats are merged before a product and copied
-    out after a sampling. It is slow on a transposed operand, so the transpose has a CSR form of its own.
-    """
-
-    cell: Tensor | None
-    repeats: Tensor | None
+    """Observations in rising order of row. Cells may repeat."""
 
     def __init__(self, rows: Tensor, cols: Tensor, shape: tuple[int, int]) -> None:
         self.shape, self.rows, self.cols = shape, rows, cols
-        numbers = rows.long() * shape[1] + cols
-        distinct, cell, repeats = numbers.unique_consecutive(return_inverse=True, return_counts=True)
-        self.cell, self.repeats = (cell.int(), repeats) if len(distinct) < len(rows) else (None, None)
-        if self.cell is not None:
-            rows, cols = (distinct // shape[1]).int(), (distinct % shape[1]).int()
-        sorted_cols, order = cols.sort(stable=True)
-        self.by_row = _starts(rows, shape[0]), cols
-        self.by_column, self.column_order = (_starts(sorted_cols, shape[1]), rows[order]), order.int()
+        self.by_row = _Lines(rows, cols, None, shape[0])
+
+    @cached_property
+    def by_column(self) -> "_Lines":
+        cols, order = self.cols.sort(stable=True)
+        return _Lines(cols, self.rows[order], order.int(), self.shape[1])
 
     def sample(self, left: Tensor, right: Tensor) -> Tensor:
         """Each observation's entry of `left @ right.T`."""
         if not (len(self.rows) and left.shape[1]):
             return left.new_zeros(len(self.rows))
-        blank = _csr(self.by_row, left.new_zeros(len(self.column_order)), self.shape)
-        entries = torch.sparse.sampled_addmm(blank, left.contiguous(), right.contiguous().T, beta=0).values()
-        return entries if self.cell is None else entries.index_select(0, self.cell)
+        if fused := fused_kernels(left.device):
+            return fused.sample(self.rows, self.cols, left.contiguous(), right.contiguous())
+        parts = (side.split(max(_ENTRIES // left.shape[1], 1)) for side in (self.rows, self.cols))
+        return torch.cat([(left[rows] * right[cols]).sum(1) for rows, cols in zip(*parts, strict=True)])
 
     def times(self, cells: Tensor, right: Tensor) -> Tensor:
-        if not (len(self.rows) and right.shape[1]):
-            return right.new_zeros((self.shape[0], right.shape[1]))
-        return _csr(self.by_row, self._merged(cells), self.shape) @ right.contiguous()
+        return self.by_row.sums(cells.contiguous(), right.contiguous())
 
     def transposed_times(self, cells: Tensor, left: Tensor) -> Tensor:
-        if not (len(self.rows) and left.shape[1]):
-            return left.new_zeros((self.shape[1], left.shape[1]))
-        values = self._merged(cells).index_select(0, self.column_order)
-        return _csr(self.by_column, values, self.shape[::-1]) @ left.contiguous()
-
-    def _merged(self, cells: Tensor) -> Tensor:
-        if self.repeats is None:
-            return cells
-        return torch.segment_reduce(cells, "sum", lengths=self.repeats, unsafe=True)
+        return self.by_column.sums(cells.contiguous(), left.contiguous())
 
 
-def _starts(lines: Tensor, count: int) -> Tensor:
-    """CSR pointers, from each entry's line in rising order."""
-    every = torch.arange(count + 1, dtype=lines.dtype, device=lines.device)
-    return torch.searchsorted(lines, every, out_int32=True)
+class _Lines:
+    """The cells in the order of their `lines`, with their places on the other side and among the values."""
 
+    def __init__(self, lines: Tensor, others: Tensor, order: Tensor | None, count: int) -> None:
+        self.others, self.order = others, order
+        every = torch.arange(count + 1, dtype=lines.dtype, device=lines.device)
+        self.starts = torch.searchsorted(lines, every, out_int32=True)
+        # Long lines are cut, or one program would keep the whole device waiting.
+        cuts = torch.arange(0, len(lines), _SEGMENT, dtype=torch.int32, device=lines.device)
+        self.segments = torch.cat([self.starts, cuts]).unique()
+        self.owners = lines[self.segments[:-1]]
 
-def _csr(indices: tuple[Tensor, Tensor], values: Tensor, shape: tuple[int, ...]) -> Tensor:
-    return torch.sparse_csr_tensor(
-        *indices, values.contiguous(), shape, device=values.device, check_invariants=False
-    )
+    def sums(self, cells: Tensor, thin: Tensor) -> Tensor:
+        """For each line, the sum of its cells times their rows of `thin`."""
+        out = thin.new_zeros((len(self.starts) - 1, thin.shape[1]))
+        if not (len(cells) and thin.shape[1]):
+            return out
+        if fused := fused_kernels(thin.device):
+            fused.add_products(self.segments, self.owners, self.others, self.order, cells, thin, out)
+            return out
+        weights = cells if self.order is None else cells[self.order]
+        return embedding_bag(self.others, thin, self.starts[:-1], mode="sum", per_sample_weights=weights)

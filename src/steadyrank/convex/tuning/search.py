@@ -56,7 +56,12 @@ def search(
             if patience == 1 and ratio > _STEEP and len(path) > 3 and _vertex(folds, path, best) > 1:
                 break
         refinement = max(_vertex(folds, path, best), large)
-        if dear and loss is None and len(path) > 2 and _best_kappa(folds, path[-2], attempt, max_rank) is path[-2]:
+        if (
+            dear
+            and loss is None
+            and len(path) > 2
+            and _best_kappa(folds, path[-2], attempt, max_rank) is path[-2]
+        ):
             loss = best.loss  # a cheaper trial has shown that kappa may stay
     if loss is None:
         best = _best_kappa(folds, best, attempt, max_rank)

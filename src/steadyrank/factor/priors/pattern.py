@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.backends.cpu.products import product
 from steadyrank.backends.cpu.sparse import SparseBlock
 from steadyrank.factor.directions import leading, shrunk
 from steadyrank.factor.priors.rows import RowPrior
@@ -38,7 +39,7 @@ class PatternPrior(RowPrior):
         return cls(prior.mixture, projection, features, weights, centre, height)
 
     def shifts(self) -> NDArray:
-        return self.features @ self.weights.astype(np.float32)
+        return product(self.features, self.weights.astype(np.float32))
 
     def col_hints(self) -> NDArray:
         return self.projection @ self.weights[:, :-1]
@@ -46,7 +47,7 @@ class PatternPrior(RowPrior):
     def updated(self, components: NDArray, side: RowSide) -> Self:
         prior, weights = super().updated(components, side), np.zeros_like(self.weights)
         gaps = (side.means - prior.mixture.means.astype(side.means.dtype))[:, :-1]
-        coefficients = side.block.total(self.features.T @ gaps)
+        coefficients = side.block.total(product(self.features.T, gaps))
         weights[:, :-1], used = shrunk(coefficients, prior.mixture.covariances[0, :-1, :-1])
         return replace(prior, weights=weights).with_covariances(
             prior.mixture.covariances * (1 + used / self.height)

@@ -76,9 +76,7 @@ class Tangent:
         block, rank, ones = self.block, self.left.shape[1], np.ones_like(self.block.values)
         size = rank if sum(block.shape) * rank**2 <= _ENTRIES_A_CELL * len(ones) else 1
         left, right = (side.reshape(-1, size) for side in (self.left, self.right))
-        left, right = (
-            np.einsum("na,nb->nab", side, side).reshape(-1, rank * size) for side in (left, right)
-        )
+        left, right = (np.einsum("na,nb->nab", side, side).reshape(-1, rank * size) for side in (left, right))
         grams = np.vstack([block.times(ones, right), block.transposed_times(ones, left)])
         inverses = np.linalg.inv(grams.reshape(-1, size, size) + ridge * np.eye(size))
         return lambda point: np.einsum("nab,nb->na", inverses, point.reshape(-1, size))
