@@ -78,17 +78,34 @@ def model_calls(data, scratch):
     cells = [rng.choice(side, len(model.rows) * 10) for side in (model.rows, model.columns)]
     for name in ("predict", "interval", "predictions"):
         yield f"`{name}`, ten cells a row", lambda name=name: getattr(model, name)(*cells)
-    whole = ["impute", "clean", "low_rank"] if model.kind == "table" else ["recommend"]
+    whole = (
+        ["impute", "clean", "low_rank", "fills", "outlying_rows"]
+        if model.kind == "table"
+        else ["recommend", "groups"]
+    )
     for name in [*whole, "outliers", "row_scores", "column_scores", "components", "summary"]:
         yield f"`{name}`", getattr(model, name)
     yield "`transform`, all rows as new", lambda: model.transform(data)
     yield "`fold_in`, the same", lambda: model.fold_in(data)
+    yield "`update`, a hundredth as new", lambda: model.update(data[: len(data) // 100 + 1])
     yield "`save`", lambda: model.save(scratch / "model")
     yield "`load`", lambda: sr.load(scratch / "model")
     yield "`theory.trust`", lambda: sr.theory.trust(model)
-    for name in sr.plot.__all__:
+    for name in sorted(set(sr.plot.__all__) - {"timeline"}):
         yield f"`plot.{name}`, drawn", lambda name=name: drawn(getattr(sr.plot, name)(model))
     yield "`write_report`", lambda: write_report(model, scratch / "report.html")
+
+
+def table_options(table, scratch):
+    model, limit = sr.fit(table), np.nanquantile(table, 0.1)
+    yield "`draws`, ten", lambda: model.draws(10)
+    censored = np.where(table < limit, -999, table)
+    yield "`fit`, a tenth under a limit", lambda: sr.fit(censored, nondetect=-999, detection_limit=limit)
+    classes = {
+        f"class {col}": np.array(list("abc"))[np.digitize(table[:, col], [-0.5, 0.5])] for col in range(3)
+    }
+    mixed = pl.from_numpy(table[:, 3:]).with_columns(**classes)
+    yield "`fit`, three columns of classes", lambda: sr.fit(mixed, categories=True)
 
 
 def estimator_calls(table, scratch):
@@ -138,7 +155,7 @@ def exact(folder, seed):
 
 
 def tables(folder, seed):
-    print_times("A table", TABLES, table_of, [model_calls, estimator_calls, commands], seed)
+    print_times("A table", TABLES, table_of, [model_calls, table_options, estimator_calls, commands], seed)
 
 
 def ratings(folder, seed):

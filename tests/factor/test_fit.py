@@ -225,3 +225,23 @@ def test_only_rows_in_groups_get_a_mixture(apart):
     data = factors @ rng.standard_normal((3, 8)) + rng.standard_normal((1500, 8))
     data[rng.random(data.shape) < 0.4] = np.nan
     assert (len(fit(data).prior.weights) > 1) == (apart > 0)
+
+
+@pytest.mark.parametrize("rank", [None, 4])
+def test_a_log_begun_on_a_sample_ends_as_well_as_one_fitted_whole(monkeypatch, rank):
+    rng, truth, data = planted(2000, 150, 4)
+    data[rng.random(data.shape) < np.linspace(0.6, 0.995, 150)] = np.nan  # the sample misses some columns
+    whole = fit(data, "ratings", rank=rank)
+    monkeypatch.setattr(SETTINGS, "enough_ratings", 15_000)
+    monkeypatch.setattr(SETTINGS, "ratings_per_column", 1)
+    begun = fit(data, "ratings", rank=rank)
+    assert begun.rank >= 4
+    assert 0 < abs(error(begun.dense(), truth) / error(whole.dense(), truth) - 1) < 0.05
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_second_state_stays_clean_after_the_noise_has_taken_it_in(seed):
+    rng, _, data = planted(2000, 12, seed=seed)
+    pump = np.where(rng.random(2000) < 0.2, rng.normal(1500, 30, 2000), rng.normal(5, 0.5, 2000))
+    posterior = fit(seen := observed(np.c_[data, pump]))
+    assert np.mean(np.abs(judge(posterior, seen).scores[seen.cols == 12]) > 4) < 0.01

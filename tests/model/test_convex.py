@@ -86,3 +86,14 @@ def test_the_gap_is_true_of_the_documented_formula():
     matrix.value = model.low_rank() - offsets
     assert objective.value == pytest.approx(model.search.objective, rel=1e-5)
     assert objective.value - optimum <= model.gap * objective.value + 1e-6
+
+
+def test_the_path_of_a_large_log_ends_early_and_near_the_best(monkeypatch):
+    truth, data = sampled(gaussian)
+    whole = fit(data)
+    monkeypatch.setattr("steadyrank.convex.tuning.search._MANY_CELLS", 0)
+    monkeypatch.setattr("steadyrank.convex.tuning.search._DEAR", 0)
+    early = fit(data)
+    assert early.gap <= 1e-3
+    assert early.rank <= whole.rank
+    assert error(early, truth) < 1.25 * error(whole, truth)

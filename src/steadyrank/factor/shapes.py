@@ -2,6 +2,8 @@
 its rows.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,7 +21,9 @@ def shaped_noise(state: Approximation, dof: float, tolerance: float) -> ShapedNo
     """Fitted to the present errors."""
     cells = state.side.look(state.row_model(), _sample_rows(state))
     sample = ColumnSample.of(cells, state.likelihood.sites(cells).clean, state.scales.least_noise)
-    return ShapedNoise.of(sample, state.scales, state.likelihood.noise, dof, tolerance)
+    # A column's second state stands out only until the noise has taken it in, so its floor is kept.
+    scales = replace(state.scales, floors=np.maximum(state.scales.floors, state.likelihood.floors))
+    return ShapedNoise.of(sample, scales, state.likelihood.noise, dof, tolerance)
 
 
 def calibration(state: Approximation, rng: np.random.Generator) -> Calibration:

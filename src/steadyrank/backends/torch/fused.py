@@ -8,11 +8,14 @@ from torch import Tensor
 
 _CELLS = 2048  # of a dense array, for one program
 _SUMS = 6
+_OPTIONS = {"enable_fp_fusion": True}  # left unset, it draws a warning
 
 
 def shifted_residual(data: Tensor, fitted: Tensor, twin: Tensor, dual: Tensor, steps: Tensor) -> Tensor:
     out = fitted.new_empty(len(fitted))
-    _shift[(triton.cdiv(len(out), _CELLS),)](data, fitted, twin, dual, steps, out, len(out), _CELLS)
+    _shift[(triton.cdiv(len(out), _CELLS),)](
+        data, fitted, twin, dual, steps, out, len(out), _CELLS, **_OPTIONS
+    )
     return out
 
 
@@ -20,7 +23,7 @@ def update_twin(fitted: Tensor, *others: Tensor) -> tuple[Tensor, Tensor]:
     """The sums have a line for each program."""
     programs = triton.cdiv(len(fitted), _CELLS)
     target, sums = fitted.new_empty(len(fitted)), fitted.new_empty((programs, _SUMS))
-    _update[(programs,)](fitted, *others, target, sums, len(fitted), _CELLS)
+    _update[(programs,)](fitted, *others, target, sums, len(fitted), _CELLS, **_OPTIONS)
     return target, sums
 
 
@@ -28,7 +31,9 @@ def sample(rows: Tensor, cols: Tensor, left: Tensor, right: Tensor) -> Tensor:
     out, width = left.new_empty(len(rows)), left.shape[1]
     lanes = min(triton.next_power_of_2(width), 64)
     cells = 4096 // max(lanes, 16)
-    _sample[(triton.cdiv(len(out), cells),)](rows, cols, left, right, out, len(out), width, cells, lanes)
+    _sample[(triton.cdiv(len(out), cells),)](
+        rows, cols, left, right, out, len(out), width, cells, lanes, **_OPTIONS
+    )
     return out
 
 
@@ -36,7 +41,16 @@ def add_products(segments: Tensor, owners: Tensor, others: Tensor, order: Any, *
     """`operands` are the cells' values, the thin matrix and the output."""
     lanes = min(triton.next_power_of_2(width := operands[1].shape[1]), 128)
     _gather[len(owners), triton.cdiv(width, lanes)](
-        segments, owners, others, order, *operands, width, 1024 // max(lanes, 32), lanes, num_warps=1
+        segments,
+        owners,
+        others,
+        order,
+        *operands,
+        width,
+        1024 // max(lanes, 32),
+        lanes,
+        num_warps=1,
+        **_OPTIONS,
     )
 
 
