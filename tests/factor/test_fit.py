@@ -1,5 +1,7 @@
 """The engine against planted truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -245,3 +247,14 @@ def test_a_second_state_stays_clean_after_the_noise_has_taken_it_in(seed):
     pump = np.where(rng.random(2000) < 0.2, rng.normal(1500, 30, 2000), rng.normal(5, 0.5, 2000))
     posterior = fit(seen := observed(np.c_[data, pump]))
     assert np.mean(np.abs(judge(posterior, seen).scores[seen.cols == 12]) > 4) < 0.01
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_rows_shared_out_in_runs_come_out_as_in_one(monkeypatch, kind):
+    rng, _, data = planted(400, 12)
+    posterior = fit(seen := observed(data + 20 * (rng.random(data.shape) < 0.1)), kind)
+    whole = fold_in(posterior, seen, keep_pass=True)
+    monkeypatch.setattr("steadyrank.backends.cpu.gaussians._PIECE_CELLS", 30)
+    shared = fold_in(replace(posterior), seen, keep_pass=True)
+    np.testing.assert_allclose(shared.posterior.dense(), whole.posterior.dense(), atol=1e-9)
+    np.testing.assert_allclose(shared.surprise.scores, whole.surprise.scores, atol=1e-6)

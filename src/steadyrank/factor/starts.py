@@ -11,6 +11,7 @@ from steadyrank.factor.settings import SETTINGS
 _SOFT_ROUNDS, _ROUNDS = 2, 10
 _PIECE_CELLS = 1 << 16
 _BEYOND_BELIEF = 1e6  # column units
+_LEAST_LEVERAGE, _MANY_REJECTED = 0.5, 0.1
 
 
 def fit_afresh(side: RowSide, model: RowModel, out: Surprise | None = None) -> None:
@@ -30,6 +31,8 @@ def reconsider(side: RowSide, model: RowModel, out: Surprise | None = None) -> N
     """
     rejected = ~side.clean & (side.weights >= 0) & (np.abs(side.block.values) < _BEYOND_BELIEF)
     rows = np.flatnonzero(row_sums(rejected.astype(np.float32), side.block.indptr) >= 2)
+    if len(rows) and len(model.system.mixture.weights) == 1:
+        rows = rows[_could_come_in(side, model, rows, rejected)]
     if not len(rows):
         return
     before, trusting = side.part(rows), side.part(rows)
@@ -45,6 +48,14 @@ def reconsider(side: RowSide, model: RowModel, out: Surprise | None = None) -> N
             whole[RowPiece.of(side.block, rows[better]).places] = own[
                 RowPiece.of(trusting.block, better).places
             ]
+
+
+def _could_come_in(side: RowSide, model: RowModel, rows: NDArray, rejected: NDArray) -> NDArray:
+    """Whether a row's `rejected` cells together could move its factors, or are enough to raise its scale."""
+    cells, (_, places, indptr) = side.look(model, rows), RowPiece.of(side.block, rows)
+    rejected = rejected[places].astype(np.float32)
+    leverages = row_sums(rejected * cells.row_variances / cells.noise, indptr)
+    return (leverages > _LEAST_LEVERAGE) | (row_sums(rejected, indptr) > _MANY_REJECTED * np.diff(indptr))
 
 
 def resume(side: RowSide, model: RowModel, scales: NDArray, out: Surprise | None = None) -> None:

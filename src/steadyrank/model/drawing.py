@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.backends.cpu.threads import serial_blas
+from steadyrank.backends.cpu.threads import parallel_map, serial_blas, thread_count
 from steadyrank.core.arguments import require_count, require_seed
 from steadyrank.core.errors import InputError, option
 from steadyrank.core.matrices import as_observations, cell_numbers, joined
@@ -23,6 +24,7 @@ from steadyrank.model.review import FALSE_ALARM
 from steadyrank.model.steps import Steps
 
 _WORKING_BYTES = 120  # for each cell, beside the results
+_CELLS_AT_ONCE = 40_000_000  # of the chains that run side by side
 
 
 def completed_tables(
@@ -132,8 +134,19 @@ def _by_chain(
     values[clean.rows, clean.cols] = clean.values
     gaps, values = np.nonzero(np.isnan(values)), (values - centres) / units
     chain = Chain(values)
-    for drawn in _by_model(posterior, seen, gaps[0], gaps[1], count, rng):
-        values[gaps] = (drawn - centres[gaps[1]]) / units[gaps[1]]
+    starts, at_once = (
+        _by_model(posterior, seen, gaps[0], gaps[1], count, rng),
+        max(_CELLS_AT_ONCE // values.size, 1),
+    )
+
+    def finished(job: tuple[NDArray, np.random.Generator]) -> NDArray:
+        start = values.copy()
+        start[gaps] = (job[0] - centres[gaps[1]]) / units[gaps[1]]
+        return centres[cols] + units[cols] * chain.redrawn(start, job[1])[rows, cols]
+
+    # Each chain has random numbers of its own, so that the threads do not change the draws.
+    jobs = ((start, np.random.default_rng(rng.integers(2**63))) for start in starts)
+    while batch := list(islice(jobs, min(at_once, thread_count()))):
         with serial_blas():
-            redrawn = chain.redrawn(values, rng)
-        yield centres[cols] + units[cols] * redrawn[rows, cols]
+            done = parallel_map(finished, batch)
+        yield from done

@@ -4,6 +4,7 @@ import numpy as np
 
 from steadyrank.core.matrices import as_observations, cell_numbers, joined
 from steadyrank.core.observations import Observations
+from steadyrank.core.sets import among
 from steadyrank.model.parts import ModelParts
 from steadyrank.tables.labels import UNSEEN, Labels
 from steadyrank.tables.table import Table
@@ -27,7 +28,7 @@ def earlier_lines(model: ModelParts, new: Table) -> Observations:
             seen = seen.take(np.flatnonzero(wanted[seen.rows]))
             own = Observations(places[seen.rows], seen.cols, seen.values, found.shape)
             taken = cell_numbers(joined(as_observations(new.matrix), found))
-            found = joined(found, own.take(~np.isin(cell_numbers(own), taken)))
+            found = joined(found, own.take(~among(cell_numbers(own), taken)))
     return found
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from steadyrank.core.errors import InputError, option
 from steadyrank.core.matrices import as_observations, joined
 from steadyrank.core.observations import Observations
+from steadyrank.core.sets import distinct
 from steadyrank.factor.posterior import Posterior
 from steadyrank.factor.posterior.folding import Fitted, fold_in
 from steadyrank.factor.posterior.posterior import ROW_FIELDS
@@ -56,7 +57,7 @@ def hindrance(clock: Clock, table: Table, kind: str, method: str, count: int) ->
         "the table has categories or censored cells": bool(table.layout.categories)
         or table.censored is not None,
         "many rows share each time": clock.shared > _MOST_SHARED,
-        f"there are fewer than {FEWEST_STEPS} steps": len(np.unique(clock.places)) < FEWEST_STEPS,
+        f"there are fewer than {FEWEST_STEPS} steps": len(distinct(clock.places)) < FEWEST_STEPS,
         f"there are over {MOST_COLUMNS:,} columns": shape[1] > MOST_COLUMNS,
         f"under {_LEAST_FILLED:.0%} of the cells are observed": count < _LEAST_FILLED * shape[0] * shape[1],
     }

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.core.errors import InputError, option
+from steadyrank.core.sets import distinct
 
 DAY = 86_400.0
 _UNITS = {"s": 1.0, "min": 60.0, "h": 3600.0, "d": DAY, "w": 7 * DAY}
@@ -37,7 +38,7 @@ class Clock:
     @classmethod
     def of(cls, name: str, times: NDArray, dated: bool, offsets: NDArray | None = None) -> "Clock":
         """The step is the usual distance between two times, or the round duration next to it."""
-        distances = np.diff(np.unique(times[~np.isnan(times)]))
+        distances = np.diff(distinct(times[~np.isnan(times)]))
         step = float(np.quantile(distances, 0.5, method="lower")) if len(distances) else 1.0
         nearest = _ROUND_STEPS[np.abs(np.log(_ROUND_STEPS / step)).argmin()]
         step = float(nearest) if dated and abs(nearest / step - 1) < 0.1 else step

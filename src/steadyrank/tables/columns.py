@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.core.errors import InputError, InputTypeError, option
+from steadyrank.core.sets import distinct
 from steadyrank.tables.frame import Frame
 from steadyrank.tables.ids import named_as_counter, named_as_id, named_as_time, spelled_as_ids
 from steadyrank.tables.long import named_as_pair
@@ -84,7 +85,7 @@ def looks_long(frame: Frame, modelled: list[int]) -> bool:
         if frame.dtypes[position].is_float() or frame.column(position).null_count():
             return False
     (rows, row_codes), (cols, col_codes) = frame.encoded(0), frame.encoded(1)
-    pairs = len(np.unique(row_codes.astype(np.int64) * len(cols) + col_codes))
+    pairs = len(distinct(row_codes.astype(np.int64) * len(cols) + col_codes))
     return max(len(rows), len(cols)) <= 0.75 * height and pairs >= 0.9 * height
 
 
@@ -143,7 +144,7 @@ def _named_as_label(frame: Frame, position: int) -> str | None:
 def _numbers_rows(name: str, values: NDArray, height: int) -> bool:
     """Row numbers differ. Under a name that a measurement may have, they also ascend or leave none out."""
     is_plain = not re.fullmatch(r"(?i)no|.*[a-z][\W_]index", name)
-    return len(np.unique(values)) == height and (is_plain or _ascends(values) or np.ptp(values) < height)
+    return len(distinct(values)) == height and (is_plain or _ascends(values) or np.ptp(values) < height)
 
 
 def _counts_rows(frame: Frame, position: int) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.core.errors import DataWarning, InputError, option
+from steadyrank.core.sets import distinct
 from steadyrank.tables.frame import Frame
 from steadyrank.tables.table import Table
 
@@ -150,7 +151,7 @@ def _days(name: str, fields: NDArray) -> NDArray | None:
     if len(found) < 2:
         return found[0] if found else None
     # Under the wrong reading, most steps are days and a few are nearly years.
-    steps = [np.diff(np.unique(each[~np.isnan(each)])) for each in found]
+    steps = [np.diff(distinct(each[~np.isnan(each)])) for each in found]
     unevenness = [float(each.max() / each.min()) if len(each) else 1.0 for each in steps]
     if min(unevenness) > max(unevenness) / 2 and not np.array_equal(found[0].argsort(), found[1].argsort()):
         warnings.warn(

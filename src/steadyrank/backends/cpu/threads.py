@@ -27,7 +27,12 @@ _THREAD_CELLS, _THREADS_AT_EASE = 1 << 13, 4
 
 
 def thread_count() -> int:
-    """The cores this process may use, or NUMBA_NUM_THREADS, which joblib also sets in its workers."""
+    """The cores this process may use, or NUMBA_NUM_THREADS, which joblib also sets in its workers.
+
+    Inside `parallel_map` it is 1.
+    """
+    if getattr(_own, "busy", False):
+        return 1
     cores = int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     return min(cores, current_team().threads or cores)  # a Dask worker has its own allowance
 
@@ -43,19 +48,21 @@ def coarseness() -> int:
 
 
 def parallel_map(function: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
-    """`function` of each part, in order, on all cores. `function` must not call this again."""
+    """`function` of each part, in order, on all cores."""
     if len(parts) <= 1 or (count := min(thread_count(), len(parts))) == 1:
         return [function(part) for part in parts]
     results: list[Any] = [None] * len(parts)
     waiting = iter(range(len(parts)))
 
     def work() -> None:
+        _own.busy = True
         try:
             for index in waiting:
                 results[index] = function(parts[index])
         finally:  # after an error or Ctrl-C, leave the other threads nothing more to start
             for _ in waiting:
                 pass
+            _own.busy = False
 
     others = [_pool().submit(work) for _ in range(count - 1)]
     work()
@@ -168,6 +175,6 @@ def _forget_threads() -> None:
     _hold.lock = threading.Lock()
 
 
-_hold = _BlasHold()
+_hold, _own = _BlasHold(), threading.local()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_threads)

@@ -79,13 +79,17 @@ def _slopes(design: NDArray, known: NDArray, weights: NDArray, steps: int) -> ND
 
     One inverse gives all regressions over all rows, and also steers the steps that take the gaps out.
     """
-    weighted = design.T * weights
+    weighted = (design * weights[:, None]).T
     gram = weighted @ design
     inverse = np.linalg.inv(gram + np.diag(_RIDGE * (gram.diagonal() + 1)))
     contrasts = own = inverse / inverse.diagonal()
-    lengths = np.minimum(weights.sum() / np.maximum(weights @ known, 1e-9), _LONGEST_STEP)
+    lengths = np.minimum(
+        weights.sum() / np.maximum(np.einsum("t,tj->j", weights, known), 1e-9), _LONGEST_STEP
+    )
     for _ in range(steps):
-        moves = inverse @ (weighted @ (known * (design @ contrasts)))
+        misses = design @ contrasts
+        misses *= known
+        moves = inverse @ (weighted @ misses)
         contrasts = contrasts - lengths * (moves - own * moves.diagonal())
     return np.eye(len(gram)) - contrasts.T
 

@@ -1,6 +1,6 @@
 """Rows solved one by one against a posterior's columns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise, starmap
 from typing import Any, NamedTuple
@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.backends.cpu.threads import serial_blas
+from steadyrank.backends.cpu.threads import serial_blas, thread_count
+from steadyrank.backends.gaussians import RowSolver
 from steadyrank.core.devices import Device
 from steadyrank.core.observations import Observations
 from steadyrank.factor import starts
@@ -47,25 +48,29 @@ def fold_in(
     posterior = posterior.by_row_alone()
     rows, model = no_rows(posterior, seen.shape[0]), posterior.row_model(device)
     surprise = Surprise.room(len(seen)) if keep_pass and len(seen) < LARGE else None
-    with serial_blas():
-        for run in runs(posterior, seen):
-            run.side.means[:] = posterior.prior.merged().means
-            found = surprise and Surprise.room(len(run.side.weights))
-            starts.fit_afresh(run.side, model, found)
-            store_rows(rows, run.rows, run.side, posterior)
-            if surprise and found:
-                _store_surprise(surprise, found, run, posterior, seen)
+
+    def solve(run: Run) -> None:
+        run.side.means[:] = posterior.prior.merged().means
+        found = surprise and Surprise.room(len(run.side.weights))
+        starts.fit_afresh(run.side, model, found)
+        store_rows(rows, run.rows, run.side, posterior)
+        if surprise and found:
+            _store_surprise(surprise, found, run, posterior, seen)
+
+    _for_each_run(solve, posterior, seen, model.solver)
     return Fitted(replace(posterior, **rows), surprise)
 
 
 def judge(posterior: Posterior, seen: Observations) -> Surprise:
     """How strange each observation of the fitted rows is. Give each row with all that it was fitted to."""
     surprise = Surprise.room(len(seen))
-    with serial_blas():
-        for run in runs(posterior, seen):
-            found = Surprise.room(len(run.side.weights))
-            resume(posterior, run, found)
-            _store_surprise(surprise, found, run, posterior, seen)
+
+    def look(run: Run) -> None:
+        found = Surprise.room(len(run.side.weights))
+        resume(posterior, run, found)
+        _store_surprise(surprise, found, run, posterior, seen)
+
+    _for_each_run(look, posterior, seen, posterior.row_model().solver)
     posterior.amend(seen, surprise)
     return surprise
 
@@ -78,27 +83,42 @@ def resume(posterior: Posterior, run: Run, out: Surprise | None = None) -> None:
 
 
 def runs(posterior: Posterior, seen: Observations) -> Iterator[Run]:
+    return (_run_at(places, posterior, seen) for places in _cut(seen.rows, _RUN))
+
+
+def _for_each_run(
+    function: Callable[[Run], None], posterior: Posterior, seen: Observations, solver: RowSolver
+) -> None:
+    """With many rows, each thread takes whole runs, and so all the steps between the passes too."""
+    size = 2 * solver.piece_cells
+    parts = _cut(seen.rows, size) if len(seen) > 2 * size * thread_count() else _cut(seen.rows, len(seen) + 1)
+    with serial_blas():
+        solver.map(lambda places: function(_run_at(places, posterior, seen)), parts)
+
+
+def _cut(rows: NDArray, size: int) -> list[slice]:
     """Observations that are not in the order of their rows stay in one run."""
-    rows, edges = seen.rows, np.array([0, len(seen)])
-    if len(rows) > _RUN and np.all(rows[:-1] <= rows[1:]):
-        edges = np.append(np.searchsorted(rows, rows[::_RUN]), len(rows))
-    for places in starmap(slice, pairwise(np.unique(edges))):
-        used, part = without_empty_rows(
-            Observations(rows[places], seen.cols[places], seen.values[places], seen.shape)
-        )
-        part, originals = without_copies(
-            part, find_originals(part)[0] if posterior.copies_count_once else None
-        )
-        block = standard_block(part, posterior.col_centres, posterior.col_units)
-        side = RowSide(block, posterior.rank + 2, posterior.system.dtype)
-        which = np.empty(0, int)
-        if limits := posterior.limits:
-            which = limits.find(used[part.rows], part.cols, part.values)[block.order]
-            side.censor(limits.cells(which, posterior.col_centres, posterior.col_units))
-        if posterior.col_hints.size:
-            sums = block.times(np.ones_like(block.values), posterior.col_hints)
-            side.shifts = np.pad(sums / np.sqrt(side.lengths)[:, None], ((0, 0), (0, 1)))
-        yield Run(used, places, originals, side, which)
+    edges = np.array([0, len(rows)])
+    if len(rows) > size and np.all(rows[:-1] <= rows[1:]):
+        edges = np.append(np.searchsorted(rows, rows[::size]), len(rows))
+    return list(starmap(slice, pairwise(np.unique(edges))))
+
+
+def _run_at(places: slice, posterior: Posterior, seen: Observations) -> Run:
+    used, part = without_empty_rows(
+        Observations(seen.rows[places], seen.cols[places], seen.values[places], seen.shape)
+    )
+    part, originals = without_copies(part, find_originals(part)[0] if posterior.copies_count_once else None)
+    block = standard_block(part, posterior.col_centres, posterior.col_units)
+    side = RowSide(block, posterior.rank + 2, posterior.system.dtype)
+    which = np.empty(0, int)
+    if limits := posterior.limits:
+        which = limits.find(used[part.rows], part.cols, part.values)[block.order]
+        side.censor(limits.cells(which, posterior.col_centres, posterior.col_units))
+    if posterior.col_hints.size:
+        sums = block.times(np.ones_like(block.values), posterior.col_hints)
+        side.shifts = np.pad(sums / np.sqrt(side.lengths)[:, None], ((0, 0), (0, 1)))
+    return Run(used, places, originals, side, which)
 
 
 def without_empty_rows(seen: Observations) -> tuple[NDArray, Observations]:
