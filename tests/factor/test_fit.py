@@ -8,7 +8,6 @@ import pytest
 from steadyrank import Observations
 from steadyrank.factor.fitting import fit_factors
 from steadyrank.factor.kind import choose_kind
-from steadyrank.factor.posterior import folding
 from steadyrank.factor.posterior.folding import fold_in, judge
 from steadyrank.factor.settings import SETTINGS
 
@@ -209,7 +208,7 @@ def test_a_tall_table_is_learned_from_a_sample_and_finished_in_runs(monkeypatch)
     monkeypatch.setattr(SETTINGS, "enough_per_column", 100)
     _, truth, data = planted(3000)
     whole = fit(data)
-    monkeypatch.setattr(folding, "_RUN", 7_001)
+    monkeypatch.setattr("steadyrank.backends.cpu.gaussians._PIECE_CELLS", 3_501)
     in_runs = fit(data)
     assert error(in_runs.dense(), truth) < 0.07
     np.testing.assert_allclose(in_runs.dense(), whole.dense(), atol=1e-9)

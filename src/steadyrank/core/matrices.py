@@ -43,8 +43,12 @@ def as_observations(matrix: Matrix) -> Observations:
     if isinstance(matrix, Observations):
         gaps = np.isnan(matrix.values)
         return matrix.take(~gaps) if gaps.any() else matrix
-    rows, cols = np.nonzero(~np.isnan(matrix))
-    return Observations(rows, cols, matrix[rows, cols], (matrix.shape[0], matrix.shape[1]))
+    known, shape = ~np.isnan(matrix), (matrix.shape[0], matrix.shape[1])
+    if not isinstance(matrix, np.ndarray):
+        return Observations(*(cells := np.nonzero(known)), matrix[cells], shape)  # type: ignore[misc]
+    # `nonzero` is slower, and its strided indices slow every later pass.
+    rows = np.repeat(np.arange(shape[0]), np.count_nonzero(known, axis=1))
+    return Observations(rows, np.broadcast_to(np.arange(shape[1]), shape)[known], matrix[known], shape)
 
 
 def joined(first: Observations, second: Observations | None) -> Observations:

@@ -53,7 +53,7 @@ def fit_spreads(cells: Cavity, residuals: NDArray, chosen: NDArray, skews: NDArr
     )
     features *= clean[:, None]
     sizes = np.abs(residuals) / np.sqrt(cells.variances) * clean
-    gram = features @ features.transpose(0, 2, 1) + np.diag(_PRIOR_CELLS)
+    gram = np.vecdot(features[:, :, None], features[:, None]) + np.diag(_PRIOR_CELLS)
     found, counts = np.zeros((len(skews), 4)), clean.sum(axis=1) + 1e-9
     found[:, 0] = np.log(line_means(sizes, clean) + 1e-3)
     for _ in range(_STEPS):
@@ -77,4 +77,5 @@ def _levels(skews: NDArray, means: NDArray) -> NDArray:
 
 def _range_of_means(cells: Cavity, chosen: NDArray) -> tuple[NDArray, NDArray]:
     """Nothing is extrapolated beyond it."""
-    return cells.means.min(axis=1, where=chosen, initial=0), cells.means.max(axis=1, where=chosen, initial=0)
+    means = cells.means * chosen
+    return means.min(axis=1, initial=0), means.max(axis=1, initial=0)
