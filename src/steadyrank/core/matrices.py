@@ -45,7 +45,8 @@ def as_observations(matrix: Matrix) -> Observations:
         return matrix.take(~gaps) if gaps.any() else matrix
     known, shape = ~np.isnan(matrix), (matrix.shape[0], matrix.shape[1])
     if not isinstance(matrix, np.ndarray):
-        return Observations(*(cells := np.nonzero(known)), matrix[cells], shape)  # type: ignore[misc]
+        rows, cols = np.nonzero(known)
+        return Observations(rows, cols, matrix[rows, cols], shape)
     # `nonzero` is slower, and its strided indices slow every later pass.
     rows = np.repeat(np.arange(shape[0]), np.count_nonzero(known, axis=1))
     return Observations(rows, np.broadcast_to(np.arange(shape[1]), shape)[known], matrix[known], shape)
