@@ -163,3 +163,10 @@ def test_a_repeated_stamp_fills_its_twin(truth):
     data = pd.concat([truth, truth[600:620]])
     data.iloc[600:620] = np.nan
     assert_allclose(sr.fit(data).impute().iloc[600:620], truth[600:620], atol=1)
+
+
+def test_spikes_that_agree_in_a_thin_row_are_found_by_time(truth):
+    data = truth.copy()
+    data.iloc[500, :2] = 20 + 8 * truth.std()[:2]
+    data.iloc[500, 2:] = np.nan
+    assert_allclose(sr.fit(data).clean().iloc[500], truth.iloc[500], atol=2)

@@ -8,7 +8,7 @@ from steadyrank.series.episodes import DEAD, Episodes
 
 _FEWEST_READINGS = 25
 _BORNE_OUT, _MODERATE = 0.3, 4.0  # of an outlier's residual, in a neighbour; in column units
-_SPIKE, _SPIKE_CHANGES, _SMOOTH = 2.5, 12.0, 0.3  # in column units; in local changes; a usual change
+_SPIKE, _SPIKE_CHANGES, _SMOOTH = 2.5, 8.0, 0.3  # in column units; in local changes; a usual change
 _FADING = 2.5  # steps
 
 
@@ -21,14 +21,18 @@ def borne_out(residuals: NDArray, outliers: NDArray) -> tuple[NDArray, NDArray]:
     return steps[shared], cols[shared]
 
 
-def lone_spikes(values: NDArray, expected: NDArray) -> NDArray:
-    """The steps of a smooth column's readings that are far from their neighbours and from their rows."""
+def lone_spikes(values: NDArray, expected: NDArray, unsure: NDArray) -> NDArray:
+    """The steps of a column's readings that are far from their neighbours and, if it is smooth, their rows.
+
+    An `unsure` row has no say: with outliers or few readings, it may have sided with spikes that agree.
+    """
     steps = np.flatnonzero(~np.isnan(values))
     changes = np.abs(np.diff(own := values[steps], prepend=0))
-    if len(steps) <= _FEWEST_READINGS or not 0 < np.median(changes) < _SMOOTH:
+    if len(steps) <= _FEWEST_READINGS or not (usual := np.median(changes)):
         return steps[:0]
     jumps = own - scipy.ndimage.median_filter(own, 5, mode="mirror")
-    far = np.flatnonzero((np.abs(jumps) > _SPIKE) & ((own - expected[steps]) * jumps > jumps**2 / 2))
+    alone = unsure[steps] | (((own - expected[steps]) * jumps > jumps**2 / 2) & (usual < _SMOOTH))
+    far = np.flatnonzero((np.abs(jumps) > _SPIKE) & alone)
     around = changes[np.clip(far[:, None] + np.arange(-10, 11), 0, len(own) - 1)]
     return steps[far[np.abs(jumps[far]) > _SPIKE_CHANGES * np.median(around, axis=1)]]
 
@@ -46,7 +50,7 @@ def departures(episodes: Episodes, steps: NDArray, cols: NDArray, excesses: NDAr
         read = ~np.isnan(excesses[own])
         inside = own[read & (steps[own] >= first) & (steps[own] <= last)]
         if kind > DEAD and len(inside) > 2:
-            course = scipy.ndimage.median_filter(excesses[inside], 3, mode="nearest")  # without its spikes
+            course = scipy.ndimage.median_filter(excesses[inside], 5, mode="mirror")  # without its spikes
             out[own[~read]] = np.interp(
                 steps[own[~read]], np.r_[first - _FADING, steps[inside], last + _FADING], np.r_[0, course, 0]
             )

@@ -20,7 +20,7 @@ from steadyrank.series.grid import FALSE_ALARM, Grid
 from steadyrank.series.posterior import SeriesPosterior
 
 FEWEST_STEPS, MOST_COLUMNS = 30, 3_000
-_SPIKE_SCORE = 5.0
+_SPIKE_SCORE, _MOSTLY = 5.0, 2 / 3
 _LEAST_MEMORY = 0.1  # the correlation of successive steps in the most persistent columns
 
 
@@ -45,7 +45,7 @@ def with_time(
     if recipe is None and not periods and not _persists(values):
         return fitted
     with serial_blas():
-        episodes, scores = _faults(values, residuals, posterior)
+        episodes, scores = _faults(values, residuals, faulty, posterior)
         np.subtract(values, residuals, out=residuals)
         rows = _lone_rows(clock, scores.max(axis=1) > 0)
         faulty[borne_out(residuals, faulty)] = False
@@ -129,14 +129,19 @@ def _persists(values: NDArray) -> bool:
     return bool(np.quantile(likeness, 0.9) > _LEAST_MEMORY)
 
 
-def _faults(values: NDArray, expected: NDArray, posterior: Posterior) -> tuple[Episodes, NDArray]:
+def _faults(
+    values: NDArray, expected: NDArray, outliers: NDArray, posterior: Posterior
+) -> tuple[Episodes, NDArray]:
     """The episodes, and a score for each reading that only time shows to be wrong."""
     least, scores = posterior.likelihood.threshold(FALSE_ALARM), np.zeros(values.shape, np.float16)
+    unread = np.count_nonzero(np.isnan(values), axis=1)
+    unsure = outliers.max(axis=1) | (unread >= _MOSTLY * values.shape[1])
     zeros = -posterior.col_centres / posterior.col_units
 
     def search(col: int) -> list:
         own, others = values[:, col].copy(), expected[:, col].copy()
-        scores[lone_spikes(own, others), col] = least + _SPIKE_SCORE
+        spikes = lone_spikes(own, others, unsure)
+        scores[spikes, col], own[spikes] = least + _SPIKE_SCORE, np.nan  # a few of them are no episode
         return runs_of(col, own, others, zeros[col])
 
     episodes = strongest([run for runs in parallel_map(search, range(values.shape[1])) for run in runs])
