@@ -17,6 +17,7 @@ _FLAT_DISAGREEMENT, _DISAGREEMENT = 8.0, 6.0
 _WINDOWS = 16 * 2 ** np.arange(10)
 _FEWEST_WINDOWS = 25
 _THRESHOLD = 5.0  # deviations of such windows' means
+_SHORTEST_HANDICAP = 1.2  # those windows are the most numerous, and weather fills them
 _LEAST_EXPLAINED = 0.6  # the share of a column's spread that the others may leave
 
 
@@ -99,6 +100,7 @@ def _departures(own: NDArray, others: NDArray, known: list[Run]) -> list[Run]:
         if len(windows)
         else means
     )
+    scores[:1] /= _SHORTEST_HANDICAP
     while (
         scores.size
         and abs(score := scores.flat[best := np.abs(scores).argmax()]) > _THRESHOLD
