@@ -9,6 +9,7 @@ from steadyrank.series.episodes import DEAD, Episodes
 _FEWEST_READINGS = 25
 _BORNE_OUT, _MODERATE = 0.3, 4.0  # of an outlier's residual, in a neighbour; in column units
 _SPIKE, _SPIKE_CHANGES, _SMOOTH = 2.5, 8.0, 0.3  # in column units; in local changes; a usual change
+_MOST_ROWS, _EM_STEPS, _RIDGE, _DOF = 20_000, 4, 0.01, 4.0
 _FADING = 2.5  # steps
 
 
@@ -19,6 +20,19 @@ def borne_out(residuals: NDArray, outliers: NDArray) -> tuple[NDArray, NDArray]:
     around = residuals[np.abs(len(residuals) - 1 - np.abs(len(residuals) - 1 - steps + [[-1], [1]])), cols]
     shared = (np.abs(own) < _MODERATE) & (around * own > _BORNE_OUT * own**2).any(axis=0)
     return steps[shared], cols[shared]
+
+
+def by_regression(series: NDArray) -> NDArray:
+    """Each cell as its row's other cells predict it, if the rows follow one multivariate t distribution."""
+    sample = series[:: len(series) // _MOST_ROWS + 1].astype(float)
+    weights = np.ones(len(sample))
+    for _ in range(_EM_STEPS):
+        centred = sample - (centre := weights @ sample / weights.sum())
+        scatter = centred.T * weights @ centred / weights.sum()
+        precision = np.linalg.inv(scatter + np.diag(_RIDGE * scatter.diagonal() + 1e-9))
+        weights = 1 / (_DOF + np.sum(centred @ precision * centred, axis=1))
+    slopes = np.eye(len(centre)) - precision / precision.diagonal()
+    return series @ slopes.astype(series.dtype) + (centre - centre @ slopes).astype(series.dtype)
 
 
 def lone_spikes(values: NDArray, expected: NDArray, unsure: NDArray) -> NDArray:

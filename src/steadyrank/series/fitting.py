@@ -11,16 +11,16 @@ from steadyrank.core.memory import require_memory
 from steadyrank.core.observations import Observations
 from steadyrank.factor.posterior import Posterior
 from steadyrank.factor.posterior.folding import Fitted, judge
-from steadyrank.factor.rows import Surprise
 from steadyrank.series.clock import Clock
 from steadyrank.series.episodes import Episodes, runs_of, strongest
-from steadyrank.series.faults import borne_out, departures, lone_spikes
+from steadyrank.series.faults import borne_out, by_regression, departures, lone_spikes
 from steadyrank.series.filling import GridFiller, Recipe
 from steadyrank.series.grid import FALSE_ALARM, Grid
 from steadyrank.series.posterior import SeriesPosterior
 
 FEWEST_STEPS, MOST_COLUMNS = 30, 3_000
 _SPIKE_SCORE, _MOSTLY = 5.0, 2 / 3
+_STEPS_AT_ONCE = 10_000
 _LEAST_MEMORY = 0.1  # the correlation of successive steps in the most persistent columns
 
 
@@ -41,11 +41,11 @@ def with_time(
     require_memory(40 * length * width, f"a series of {length:,} steps", "fit without time")
     places = np.full(seen.shape[0], -1)
     places[clock.rows] = clock.places
-    values, residuals, faulty = Grid.of(posterior, seen, _verdicts(fitted, seen), places)
+    values, residuals, faulty = Grid.of(posterior, seen, surprise or judge(posterior, seen), places)
     if recipe is None and not periods and not _persists(values):
         return fitted
     with serial_blas():
-        episodes, scores = _faults(values, residuals, faulty, posterior)
+        episodes, scores = _faults(Grid(values, residuals, faulty), posterior, clock)
         np.subtract(values, residuals, out=residuals)
         rows = _lone_rows(clock, scores.max(axis=1) > 0)
         faulty[borne_out(residuals, faulty)] = False
@@ -93,16 +93,6 @@ def with_time(
     return Fitted(replace(timed, held_out=held_out), surprise)
 
 
-def _verdicts(fitted: Fitted, seen: Observations) -> Surprise:
-    """Expectations come from one Gaussian, since a long fault can win a component of its own."""
-    posterior, surprise = fitted.posterior, fitted.surprise or judge(fitted.posterior, seen)
-    if len(posterior.prior.weights) == 1:
-        return surprise
-    return surprise._replace(
-        expected=judge(replace(posterior, prior=posterior.prior.merged()), seen).expected
-    )
-
-
 def _read_by_twins(seen: Observations, places: NDArray, unknown: NDArray) -> NDArray:
     """The numbers of the empty cells for which another row of the same step has a reading."""
     twins = (places >= 0) & (np.bincount(places + 1) > 1)[places + 1]
@@ -129,10 +119,23 @@ def _persists(values: NDArray) -> bool:
     return bool(np.quantile(likeness, 0.9) > _LEAST_MEMORY)
 
 
-def _faults(
-    values: NDArray, expected: NDArray, outliers: NDArray, posterior: Posterior
-) -> tuple[Episodes, NDArray]:
+def _linear(grid: Grid, posterior: Posterior, clock: Clock) -> NDArray:
+    """Expectations without the mixture, in which a long fault can win a component of its own."""
+    if len(posterior.prior.weights) == 1:
+        return grid.expected
+    whole = np.zeros_like(grid.values)
+    for start in range(0, len(clock.rows), _STEPS_AT_ONCE):
+        part = slice(start, start + _STEPS_AT_ONCE)
+        whole[clock.places[part]] = (
+            posterior.dense(clock.rows[part]) - posterior.col_centres
+        ) / posterior.col_units
+    np.copyto(whole, np.where(grid.outliers, grid.expected, grid.values), where=~np.isnan(grid.values))
+    return by_regression(whole)
+
+
+def _faults(grid: Grid, posterior: Posterior, clock: Clock) -> tuple[Episodes, NDArray]:
     """The episodes, and a score for each reading that only time shows to be wrong."""
+    (values, expected, outliers), linear = grid, _linear(grid, posterior, clock)
     least, scores = posterior.likelihood.threshold(FALSE_ALARM), np.zeros(values.shape, np.float16)
     unread = np.count_nonzero(np.isnan(values), axis=1)
     unsure = outliers.max(axis=1) | (unread >= _MOSTLY * values.shape[1])
@@ -142,7 +145,7 @@ def _faults(
         own, others = values[:, col].copy(), expected[:, col].copy()
         spikes = lone_spikes(own, others, unsure)
         scores[spikes, col], own[spikes] = least + _SPIKE_SCORE, np.nan  # a few of them are no episode
-        return runs_of(col, own, others, zeros[col])
+        return runs_of(col, own, linear[:, col], zeros[col])
 
     episodes = strongest([run for runs in parallel_map(search, range(values.shape[1])) for run in runs])
     for col, first, last, _, score in zip(*episodes, strict=True):
