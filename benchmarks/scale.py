@@ -9,6 +9,7 @@ import numpy as np
 from common import cmfrec_to_reach, header, line, run, timed
 
 import steadyrank as sr
+from steadyrank.core.sets import distinct
 
 SHAPE, COUNT, RANK, NOISE = (480_189, 17_770), 100_000_000, 20, 0.3
 KAPPA, PIECE = 1.0, 1_000_000
@@ -42,8 +43,7 @@ class Planted:
                 rng.choice(len(odds), int(1.5 * missing) + 10, p=odds / odds.sum())
                 for odds in (self.activity[first:last], self.popularity)
             )
-            cells = np.sort(np.concatenate([cells, (rows + first) * width + cols]))
-            cells = cells[np.diff(cells, prepend=-1) > 0]
+            cells = distinct(np.concatenate([cells, (rows + first) * width + cols]))
         rows, cols = (side.astype(np.int32) for side in np.divmod(rng.permutation(cells)[:wanted], width))
         return (
             rows,

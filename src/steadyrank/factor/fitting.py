@@ -79,8 +79,10 @@ def fit_factors(
         return rows, cells, _first_state(block, kind, own_scales, given, rng, device)
 
     with serial_blas():
-        every, sampled = seen, np.random.default_rng(seed).random(height) < share
-        rows, seen, state = start_on(every.take(sampled[every.rows]) if share < 1 else every)
+        every = seen
+        if share < 1:
+            seen = seen.take((np.random.default_rng(seed).random(height) < share)[seen.rows])
+        rows, seen, state = start_on(seen)
         if drawn:
             which = drawn.find(rows[seen.rows], np.flatnonzero(used)[seen.cols], seen.values)
             state.side.censor(drawn.cells(which[state.side.block.order], scales.centres, scales.units))

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from steadyrank.backends.bin_sums import BinSums
 from steadyrank.backends.cpu.gaussians import CpuRowSolver
 from steadyrank.backends.cpu.sparse import SparseBlock
+from steadyrank.backends.cpu.threads import summed
 from steadyrank.backends.gaussians import LeftOut, MomentSums, RowSolver, RowSystem, SolvedRows, WeightedRows
 from steadyrank.core.devices import Device
 from steadyrank.core.observations import Observations
@@ -164,7 +165,7 @@ class RowSide:
                 else:
                     cols, weights, clean = (
                         solver.hold(each[piece.places])
-                        for each in (self.block.cols, self.weights, self.clean)
+                        for each in (self._held_cells(model)[0], self.weights, self.clean)
                     )
                     cols, weights, clean = (
                         cols.astype(np.int64),
@@ -179,14 +180,12 @@ class RowSide:
                 tally.add("row_variance", width, cols, clean * solved.cells.row_variances)
             return MomentSums(*map(np.asarray, moments)), tally
 
-        (moments, tally), *others = solver.map(run, self._shared_out(model))
-        for more_moments, more_tally in others:
-            for mine, theirs in zip(
-                (*moments, *tally.values()), (*more_moments, *more_tally.values()), strict=True
-            ):
-                mine += theirs
+        moments, tallies = zip(*solver.map(run, self._shared_out(model)), strict=True)
         total = self.block.total
-        return MomentSums(*map(total, moments)), BinSums({name: total(sums) for name, sums in tally.items()})
+        return (
+            MomentSums._make(total(summed(terms)) for terms in zip(*moments, strict=True)),
+            BinSums({name: total(summed([tally[name] for tally in tallies])) for name in tallies[0]}),
+        )
 
     def settle(self, model: RowModel, rounds: int, out: Surprise | None = None) -> None:
         """Update each row until the sites of its cells are steady, or `rounds` times.
@@ -256,30 +255,28 @@ class RowSide:
     def _solve(
         self, piece: RowPiece, model: RowModel, sums: MomentSums | None, leave_out: bool
     ) -> SolvedRows:
-        weighted, (cols, values) = self._weighted(piece), self._cells(piece, model)
-        weighted = weighted._replace(
-            cols=cols, values=values if self.site_values is self.block.values else weighted.values
-        )
-        solved = model.solver.solve(weighted, sums, leave_out)
+        solved = model.solver.solve(self._weighted(piece, self._held_cells(model)), sums, leave_out)
         self.means[piece.rows], self.misfits[piece.rows] = solved.means, solved.misfits
         return solved
 
-    def _cells(self, piece: RowPiece, model: RowModel) -> list[NDArray]:
-        """Their columns and values, which go to a device only once."""
+    def _held_cells(self, model: RowModel) -> list[NDArray]:
+        """All columns and values, which go to a device only once."""
         if model.device not in self._held:
             self._held[model.device] = [
                 model.solver.hold(each) for each in (self.block.cols, self.block.values)
             ]
-        return [each[piece.places] for each in self._held[model.device]]
+        return self._held[model.device]
 
-    def _weighted(self, piece: RowPiece) -> WeightedRows:
-        cells = (each[piece.places] for each in (self.block.cols, self.site_values, self.weights))
+    def _weighted(self, piece: RowPiece, held: list[NDArray] | None = None) -> WeightedRows:
+        cols, values = held or (self.block.cols, self.block.values)
+        sites = values if self.site_values is self.block.values else self.site_values
+        cells = (each[piece.places] for each in (cols, sites, self.weights))
         shifts = self.shifts[piece.rows] if len(self.shifts) else self.shifts
         return WeightedRows._make([piece.indptr, *cells, self.counts[piece.rows], shifts])
 
     def cavity(self, piece: RowPiece, left_out: LeftOut, model: RowModel) -> Cavity:
         """Single precision is enough for all but the values and their means."""
-        cols, values = self._cells(piece, model)
+        cols, values = (each[piece.places] for each in self._held_cells(model))
         noise = model.likelihood.noise[cols := cols.astype(np.int64)]
         residuals, by_row, by_column, scales = (
             each.astype(np.float32, copy=False)

@@ -35,7 +35,7 @@ Run = tuple[int, int, int, int, float]
 
 
 def runs_of(col: int, values: NDArray, expected: NDArray, zero: float) -> list[Run]:
-    """Of one column. `expected` comes from the others, both are NaN in gaps, and `zero` is its value of 0."""
+    """Of one column. `values` is NaN in gaps, `expected` comes from the others, and `zero` is its 0."""
     if len(steps := np.flatnonzero(~np.isnan(values))) < 2 * _SHORTEST_FLAT:
         return []
     own, others = (each[steps].astype(float) - zero for each in (values, expected))

@@ -9,6 +9,7 @@ from steadyrank.backends.cpu.threads import parallel_map, serial_blas
 from steadyrank.core.matrices import cell_numbers
 from steadyrank.core.memory import require_memory
 from steadyrank.core.observations import Observations
+from steadyrank.core.sets import among
 from steadyrank.factor.posterior import Posterior
 from steadyrank.factor.posterior.folding import Fitted, judge
 from steadyrank.series.clock import Clock
@@ -98,7 +99,8 @@ def _read_by_twins(seen: Observations, places: NDArray, unknown: NDArray) -> NDA
     twins = (places >= 0) & (np.bincount(places + 1) > 1)[places + 1]
     rows, cols = np.nonzero(~unknown[places[twins]])
     read = cell_numbers(seen.take(twins[seen.rows]))
-    return np.setdiff1d(np.flatnonzero(twins)[rows] * seen.shape[1] + cols, read)
+    cells = np.flatnonzero(twins)[rows] * seen.shape[1] + cols
+    return cells[~among(cells, read)]
 
 
 def _lone_rows(clock: Clock, changed: NDArray) -> NDArray:

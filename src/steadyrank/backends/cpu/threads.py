@@ -88,7 +88,7 @@ def parallel_sum(function: Callable[[Part], Any], parts: Sequence[Part]) -> Any:
     return summed(parallel_map(add_up, shares))
 
 
-def summed(terms: list[Any]) -> Any:
+def summed(terms: Sequence[Any]) -> Any:
     """The sum of numbers, or of new arrays, in the place of the first."""
     first, *others = terms
     if not (np.ndim(first) and others):

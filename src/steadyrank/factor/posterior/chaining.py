@@ -79,7 +79,7 @@ def _slopes(design: NDArray, known: NDArray, weights: NDArray, steps: int) -> ND
 
     One inverse gives all regressions over all rows, and also steers the steps that take the gaps out.
     """
-    weighted = (design * weights[:, None]).T
+    weighted = design.T * weights
     gram = weighted @ design
     inverse = np.linalg.inv(gram + np.diag(_RIDGE * (gram.diagonal() + 1)))
     contrasts = own = inverse / inverse.diagonal()

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.backends.cpu.gaussians import CpuRowSolver
-from steadyrank.backends.cpu.threads import parallel_map, ranges, serial_blas
+from steadyrank.backends.cpu.threads import parallel_map, ranges
 from steadyrank.backends.gaussians import RowSystem, WeightedRows
 
 
@@ -38,6 +38,5 @@ def doubt_by_pattern(system: RowSystem, patterns: NDArray, rows: NDArray, cols: 
             (places[part] - span[0]) * width + cols[order[part]]
         ]
 
-    with serial_blas():
-        parallel_map(fill, ranges(len(distinct), 4 * width))
+    parallel_map(fill, ranges(len(distinct), 4 * width))
     return out
