@@ -162,12 +162,13 @@ def _finish(schedule: Schedule, rng: np.random.Generator) -> dict[str, Any]:
 
     Returns fields of the posterior, in column units.
     """
-    state, holdout = schedule.state, schedule.holdout
+    state, holdout, regressed = schedule.state, schedule.holdout, False
     findings: dict[str, Any] = {"rank_limited": schedule.rank_limited}
     if not state.col_prior.alike:
         # Components go on trading rows, and noise, long after the predictions have settled.
         schedule.converge(2, 12 if len(state.row_prior.mixture.weights) > 1 else 36, 0.01, schedule.faint)
         schedule.reshape_noise()
+        regressed, state = schedule.try_regression(), schedule.state
     if isinstance(state.likelihood, ShapedNoise):
         posterior = replace(as_posterior(state), calibration=(calibration := shapes.calibration(state, rng)))
         findings["calibration"] = calibration.stretched(holdout.interval_factor(state, posterior))
@@ -180,5 +181,6 @@ def _finish(schedule: Schedule, rng: np.random.Generator) -> dict[str, Any]:
         schedule.converge(2 if schedule.carried else 6, 40, 0.01)
     else:
         for judge in True, False:
-            state.sweep(judge=judge, hyperparameters=False)  # they stay as they were calibrated
+            # The hyperparameters stay as they were calibrated.
+            state.sweep(judge=judge, columns=not regressed, hyperparameters=False)
     return findings

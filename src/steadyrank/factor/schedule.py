@@ -10,6 +10,7 @@ from steadyrank.factor import shapes, starts
 from steadyrank.factor.likelihoods import ShapedNoise, StudentNoise
 from steadyrank.factor.priors.pattern import PatternPrior
 from steadyrank.factor.priors.rows import looks_gaussian, split
+from steadyrank.factor.regression import Regression
 from steadyrank.factor.selection import Holdout
 from steadyrank.factor.settings import SETTINGS
 from steadyrank.factor.sweep import Approximation
@@ -83,6 +84,23 @@ class Schedule:
     def reshape_noise(self) -> None:
         if isinstance(old := self.state.likelihood, ShapedNoise):
             self.state.likelihood = shapes.shaped_noise(self.state, old.dof, old.tolerance)
+
+    def try_regression(self) -> bool:
+        """Whether it was taken. It must come last: more sweeps would discount again what it has learned."""
+        before, width = self.state, len(self.state.means)
+        filled = self.count >= before.height * width / 2 and before.side.limits is None
+        if self.pinned or self.limit < width - 1 or not (filled and self.holdout.used):
+            return False
+        regression = Regression(before)
+        gain = self.holdout.gain_of(regression.predictions, before.predictions, regression.deviations)
+        if gain.mean < SETTINGS.regression_gain or not gain.exceeds(2):
+            return False
+        state = Regression(regression.as_factors()).as_factors()  # the second fills the gaps from the first
+        if not self.holdout.gain_of(state.predictions, before.predictions, regression.deviations).exceeds(1):
+            return False
+        self.state = state
+        self.reshape_noise()
+        return True
 
     def _start(self) -> None:
         informed = isinstance(self.state.row_prior, PatternPrior)

@@ -1,5 +1,6 @@
 """Cells kept out of the fit until its last sweeps, to choose between variants and to measure errors."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from steadyrank.factor.posterior import HeldOutErrors, Posterior
 from steadyrank.factor.settings import SETTINGS
 from steadyrank.factor.sweep import Approximation
 
+Predictor = Callable[[NDArray, NDArray], NDArray]  # from rows and columns
 _FEWEST = 100  # observations, below which none is held out
 _GROSS = 10.0  # column units
 _LEVEL, _PRIOR_CELLS = 0.9, 100
@@ -58,17 +60,17 @@ class Holdout:
         drown.
         """
         cells = self._judged(state), self._judged(other)
-        ours, theirs = (
-            np.minimum(each.residuals.astype(float) ** 2, SETTINGS.gross_error**2) for each in cells
-        )
-        clean = np.minimum(ours, theirs) < SETTINGS.gross_error**2
-        count, squares = self.total(np.array([clean.sum(), (ours + theirs) @ clean]))
-        gains = (theirs - ours) * count / (squares + 1e-300)
+        gains = self._gaussian_gains(cells[0].residuals, cells[1].residuals)
         if shapes:
             densities = state.likelihood.log_density(cells[0]) - other.likelihood.log_density(cells[1])
             gains += SETTINGS.shape_weight * (densities - gains)
-        count, gain, squares = self.total(np.array([len(gains), gains.sum(), gains @ gains]))
-        return Gain(gain / count, np.sqrt(max(squares - gain**2 / count, 0)) / count)
+        return self._averaged(gains)
+
+    def gain_of(self, ours: Predictor, theirs: Predictor, units: NDArray) -> Gain:
+        """Of one way to predict over another, with the errors in other `units`."""
+        rows, cols, values = (each[self.random] for each in (self.rows, self.cols, self.values))
+        errors = ((values - predict(rows, cols)) / units[cols] for predict in (ours, theirs))
+        return self._averaged(self._gaussian_gains(*errors))
 
     def interval_factor(self, state: Approximation, posterior: Posterior) -> float:
         """By how much the posterior's 90% intervals must widen to hold their share of the clean cells."""
@@ -98,6 +100,16 @@ class Holdout:
         """Let the cells in. They have no pull until one pass has judged them."""
         state.side.weights[self.places] = 0
 
+    def _gaussian_gains(self, *residuals: NDArray) -> NDArray:
+        ours, theirs = (np.minimum(each.astype(float) ** 2, SETTINGS.gross_error**2) for each in residuals)
+        clean = np.minimum(ours, theirs) < SETTINGS.gross_error**2
+        count, squares = self.total(np.array([clean.sum(), (ours + theirs) @ clean]))
+        return (theirs - ours) * count / (squares + 1e-300)
+
+    def _averaged(self, gains: NDArray) -> Gain:
+        count, gain, squares = self.total(np.array([len(gains), gains.sum(), gains @ gains]))
+        return Gain(gain / count, np.sqrt(max(squares - gain**2 / count, 0)) / count)
+
     def _clean(self, state: Approximation, posterior: Posterior) -> NDArray:
         variances = posterior.prediction(self.rows, self.cols).variances
         return state.likelihood.sites(self._cavity(state)._replace(variances=variances)).clean > 0.5
@@ -111,7 +123,7 @@ class Holdout:
     def _cavity(self, state: Approximation) -> Cavity:
         side, rows, cols = state.side, self.rows, self.cols
         means, noise, doubts = (
-            entries(side.means, state.means, rows, cols),
+            state.predictions(rows, cols),
             state.likelihood.noise[cols],
             state.row_variances[cols],
         )

@@ -61,6 +61,11 @@ class Settings:
     dear_gain: float = 0.05
     """Beyond `cheap_work`, more factors are offered only if the last ones gained this many nats a cell."""
 
+    regression_gain: float = 0.05
+    """In nats a held-out cell: what a regression on all columns must gain, to be worth its high rank."""
+    regression_noise: float = 0.5
+    """The share of what that regression leaves unexplained that counts as a column's own noise."""
+
     # The prior on rows.
     most_components: int = 16
     rows_per_component: int = 80

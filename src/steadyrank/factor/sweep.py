@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from steadyrank.backends.bin_sums import BinSums
 from steadyrank.backends.block import Panel
+from steadyrank.backends.cpu.entries import entries
 from steadyrank.backends.cpu.gaussians import column_posteriors
 from steadyrank.backends.cpu.products import product
 from steadyrank.backends.cpu.sparse import SparseBlock
@@ -90,6 +91,9 @@ class Approximation:
         self.likelihood, self.row_scales, self.sweeps = sample.likelihood, sample.row_scales, sample.sweeps
         mean, covariance = sample.row_prior.moments()
         self.row_prior = replace(self.row_prior, mixture=Mixture(np.ones(1), mean[None], covariance[None]))
+
+    def predictions(self, rows: NDArray, cols: NDArray) -> NDArray:
+        return entries(self.side.means, self.means, rows, cols)
 
     def row_model(self) -> RowModel:
         noise, mixture = self.likelihood.noise, self.row_prior.mixture
