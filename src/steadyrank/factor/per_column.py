@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,13 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PerColumn:
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields, without any caches."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def mapped(self, function: Callable[[NDArray], NDArray]) -> Self:
         """With `function` of each array in its place."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = self.__getstate__()
         return replace(self, **{name: function(v) for name, v in values.items() if isinstance(v, np.ndarray)})
 
 

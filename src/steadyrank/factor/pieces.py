@@ -25,6 +25,9 @@ class RowPiece(NamedTuple):
         indptr = np.concatenate([[0], np.cumsum(lengths)])
         return cls(rows, np.arange(indptr[-1]) + np.repeat(starts - indptr[:-1], lengths), indptr)
 
+    def places_of(self, cells: NDArray) -> NDArray:
+        return self.places.start + cells if isinstance(self.places, slice) else self.places[cells]
+
     @property
     def positions(self) -> NDArray:
         return np.arange(self.rows.start, self.rows.stop) if isinstance(self.rows, slice) else self.rows

@@ -10,15 +10,16 @@ from steadyrank.backends.bin_sums import BinSums
 from steadyrank.backends.cpu.gaussians import CpuRowSolver
 from steadyrank.backends.cpu.sparse import SparseBlock
 from steadyrank.backends.cpu.threads import summed
+from steadyrank.backends.formulas import ColumnTable
 from steadyrank.backends.gaussians import LeftOut, MomentSums, RowSolver, RowSystem, SolvedRows, WeightedRows
 from steadyrank.core.devices import Device
 from steadyrank.core.observations import Observations
+from steadyrank.factor import judging
 from steadyrank.factor.likelihoods import Cavity, Likelihood, censoring
 from steadyrank.factor.pieces import RowPiece, pieces_of, row_sums, spans_of
 
 HELD_OUT = -1.0  # as a weight
 _BY_CELL, _BY_ROW = ("weights", "clean", "site_values"), ("means", "counts", "misfits")
-_FARTHEST = 1e12  # so that squares over the least noise stay finite in float32
 _LARGE = 20_000_000  # observations from which values are stored in float32
 _STEADY = 0.1  # predictive scales by which a cell may move its row's fit without another round
 _FEWEST_EXACT = 4
@@ -26,7 +27,7 @@ _DROP = 0.25  # a fall in leverage
 
 
 class RowModel:
-    """All that a row is solved against. No row's scale excuses its cells beyond `largest_scale`."""
+    """All that a row is solved against."""
 
     def __init__(
         self, system: RowSystem, likelihood: Likelihood, largest_scale: float, device: Device
@@ -38,8 +39,7 @@ class RowModel:
             from steadyrank.backends.torch.gaussians import DeviceRowSolver
 
             self.solver = DeviceRowSolver(system, device)
-        self.host_likelihood = likelihood.mapped(lambda array: array.astype(np.float32))
-        self.likelihood = self.host_likelihood.mapped(self.solver.hold)
+        self.likelihood, self.noise = likelihood, ColumnTable(judging.Noise(likelihood.noise, largest_scale))
 
 
 class Surprise(NamedTuple):
@@ -65,7 +65,7 @@ def standard_block(
         cols = observations.cols[part]
         with np.errstate(over="ignore"):
             values[part] = np.clip(
-                (observations.values[part] - centres[cols]) / units[cols], -_FARTHEST, _FARTHEST
+                (observations.values[part] - centres[cols]) / units[cols], -judging.FARTHEST, judging.FARTHEST
             )
     return SparseBlock(
         Observations(observations.rows, observations.cols, values, observations.shape), values.dtype
@@ -158,26 +158,19 @@ class RowSide:
             moments, tally = solver.no_sums(), BinSums()
             for piece in pieces:
                 solved = self._solve(piece, model, moments, leave_out=True)
+                cols, left_out = self._held_cells(model)[0][piece.places], solved.cells
                 if judge:
-                    cells = self.cavity(piece, solved.cells, model)
-                    cols, (fitted, weights, clean, _) = cells.cols, self._judge(piece, cells, model)
+                    cells = self.cavity(piece, left_out, model)
+                    fitted, weights, clean = self._judge(piece, cells, model)[:3]
                     model.likelihood.tally(self._drawn(piece, cells), fitted, tally)
                 else:
-                    cols, weights, clean = (
-                        solver.hold(each[piece.places])
-                        for each in (self._held_cells(model)[0], self.weights, self.clean)
-                    )
-                    cols, weights, clean = (
-                        cols.astype(np.int64),
-                        np.maximum(weights, 0),
-                        clean.astype(np.float32),
-                    )
+                    weights, clean = self.weights[piece.places], self.clean[piece.places]
                 if self.limits is not None:
                     clean = clean * self.freedom[piece.places]
-                tally.add("misfit", width, cols, weights * solved.cells.misfits)
-                tally.add("freedom", width, cols, clean * solved.cells.retained)
-                tally.add("clean", width, cols, clean)
-                tally.add("row_variance", width, cols, clean * solved.cells.row_variances)
+                found = left_out.misfits, left_out.retained, left_out.row_variances
+                tally.add(
+                    judging.TALLIED, width, cols, judging.tallied(model.noise, cols, weights, clean, *found)
+                )
             return MomentSums(*map(np.asarray, moments)), tally
 
         moments, tallies = zip(*solver.map(run, self._shared_out(model)), strict=True)
@@ -200,7 +193,7 @@ class RowSide:
                 if not rounds:
                     return
                 cells = self.cavity(piece, solved.cells, model)
-                moves = self._judge(piece, cells, model)[3]
+                moves = self._judge(piece, cells, model).moves
                 if out is not None:
                     out.expected[piece.places], out.scores[piece.places] = (
                         cells.means,
@@ -277,59 +270,46 @@ class RowSide:
     def cavity(self, piece: RowPiece, left_out: LeftOut, model: RowModel) -> Cavity:
         """Single precision is enough for all but the values and their means."""
         cols, values = (each[piece.places] for each in self._held_cells(model))
-        noise = model.likelihood.noise[cols := cols.astype(np.int64)]
-        residuals, by_row, by_column, scales = (
-            each.astype(np.float32, copy=False)
-            for each in (
-                np.clip(values - left_out.means, -_FARTHEST, _FARTHEST),
-                left_out.row_variances,
-                left_out.col_variances,
-                np.minimum(left_out.scales, model.largest_scale),
-            )
+        by_row, given = left_out.row_variances.astype(np.float32, copy=False), values - left_out.means
+        residuals, variances, noise, scales = judging.cavity(
+            model.noise, cols, given, by_row, left_out.col_variances, left_out.scales
         )
-        variances = scales * (noise + by_row) + by_column
         cells = Cavity(cols, values, left_out.means, residuals, variances, noise, by_row, scales)
         return cells if self.limits is None else censoring.nearest(cells, self.limits[piece.places])
 
     def _drawn(self, piece: RowPiece, cells: Cavity) -> Cavity:
         return cells if self.limits is None else censoring.drawn(cells, self.limits[piece.places])
 
-    def _judge(
-        self, piece: RowPiece, cells: Cavity, model: RowModel
-    ) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-        """Renew the cells' sites.
-
-        Return which are fitted, their weights and chances, and how far each moves its row.
-        """
-        old = model.solver.hold(self.weights[piece.places])
-        sites, fitted = model.likelihood.sites(cells), (old >= 0).astype(np.float32)
+    def _judge(self, piece: RowPiece, cells: Cavity, model: RowModel) -> judging.Renewal:
+        """Renew the cells' sites."""
+        old, sites = self.weights[piece.places], model.likelihood.sites(cells)
         if self.limits is not None:
             sites, self.freedom[piece.places] = censoring.censored_sites(
                 sites, cells, self.limits[piece.places]
             )
-        weights, clean = sites.weights * fitted, sites.clean * fitted
-        ratios, sizes = cells.row_variances / cells.noise, np.abs(cells.residuals) / np.sqrt(cells.variances)
-        before, after = old * fitted * ratios, weights * ratios
-        falls = (before - after) / ((1 + before) * (1 + after))  # of the leverage
-        stored, chances = np.asarray(weights + (fitted - 1)), np.asarray(clean)
+        arrays = cells.residuals, cells.variances, cells.noise, cells.row_variances
+        new = judging.Renewal._make(judging.renewal(model.noise, cells.cols, old, *sites[:2], *arrays))
         # Cells that contradict each other all look wrong. So a row drops only its worst influential cell a
         # round.
-        if len(dropped := np.flatnonzero(falls > _DROP)) > 1:
-            dropped, worst_first = np.asarray(dropped), np.argsort(-np.asarray(sizes[dropped]), kind="stable")
-            owners = np.searchsorted(piece.indptr, dropped[worst_first], "right")
-            spared = np.delete(dropped[worst_first], np.unique(owners, return_index=True)[1])
-            stored[spared] = self.weights[piece.places][spared]
-        self.weights[piece.places], self.clean[piece.places] = stored, chances > 0.5
+        spared = np.asarray(np.flatnonzero(new.falls > _DROP))
+        if len(spared):
+            spared = spared[np.argsort(-np.asarray(new.sizes[spared]), kind="stable")]
+            spared = np.delete(
+                spared, np.unique(np.searchsorted(piece.indptr, spared, "right"), return_index=True)[1]
+            )
+        kept, chances = old[spared], np.asarray(new.clean)
+        self.weights[piece.places], self.clean[piece.places] = new.weights, chances > 0.5
+        self.weights[piece.places_of(spared)] = kept
         counted = chances if self.limits is None else chances * self.freedom[piece.places]
         self.counts[piece.rows] = row_sums(counted, piece.indptr)
-        moves = np.abs(falls) * sizes + (after > 1 + 2 * before)  # or it doubles the row's precision
-        if sites.values is not None:
-            if self.site_values is self.block.values:
-                self.site_values = self.block.values.copy()
-            shift = np.abs(sites.values - model.solver.hold(self.site_values[piece.places]))
-            moves = moves + after / (1 + after) * shift / np.sqrt(cells.variances)
-            self.site_values[piece.places] = sites.values
-        return fitted, weights, clean, moves
+        if sites.values is None:
+            return new
+        if self.site_values is self.block.values:
+            self.site_values = self.block.values.copy()
+        pulls = np.maximum(new.weights, 0) * cells.row_variances
+        shifts = np.abs(sites.values - self.site_values[piece.places]) / np.sqrt(cells.variances)
+        self.site_values[piece.places] = sites.values
+        return new._replace(moves=new.moves + pulls / (cells.noise + pulls) * shifts)
 
     def _shared_out(self, model: RowModel) -> list[list[RowPiece]]:
         """The pieces of each thread."""

@@ -55,7 +55,7 @@ def snapshot(schedule: Schedule, stage: int) -> Arrays:
         name: getattr(state, name) for name in ("means", "covariances", "evidence", "row_variances", "sweeps")
     }
     arrays |= {f"mixture_{name}": part for name, part in state.row_prior.mixture._asdict().items()}
-    arrays |= {f"likelihood_{name}": part for name, part in vars(state.likelihood).items()}
+    arrays |= {f"likelihood_{name}": part for name, part in state.likelihood.__getstate__().items()}
     if isinstance(state.col_prior, RatedColumnPrior):
         arrays |= {"col_weights": state.col_prior.weights, "col_features_used": state.col_prior.features_used}
     if isinstance(state.row_prior, PatternPrior):

@@ -7,6 +7,8 @@ The level is the prediction on the column's own scale, which is logarithmic as f
 The coefficients have a line for each column. A line of zeros leaves the predictive deviation as it is.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,10 +30,15 @@ def height_above_wall(skews: NDArray, values: NDArray) -> NDArray:
 def spreads(
     coefficients: NDArray, cols: NDArray, means: NDArray, variances: NDArray, scales: NDArray
 ) -> NDArray:
-    skews, lowest, highest, intercepts, slopes, knees, bends, exponents = (
-        line[cols] for line in coefficients.T
-    )
-    levels = _levels(skews, np.minimum(np.maximum(means.astype(np.float32), lowest), highest))
+    return spreads_at([line[cols] for line in coefficients.T], means.astype(np.float32), variances, scales)
+
+
+def spreads_at(
+    coefficients: Sequence[NDArray], means: NDArray, variances: NDArray, scales: NDArray
+) -> NDArray:
+    """From each cell's own coefficients."""
+    skews, lowest, highest, intercepts, slopes, knees, bends, exponents = coefficients
+    levels = _levels(skews, np.minimum(np.maximum(means, lowest), highest))
     logs = (
         intercepts + slopes * levels + bends * np.maximum(levels - knees, 0) + exponents * np.log(scales) / 2
     )

@@ -109,9 +109,7 @@ def soften(side: RowSide, model: RowModel, scales: NDArray | None = None) -> NDA
 def _log_densities(side: RowSide, model: RowModel) -> NDArray:
     """The sum over each row's fitted cells, each given the others."""
     cells = side.look(model, np.arange(len(side.lengths)))
-    return row_sums(
-        np.where(side.weights >= 0, model.host_likelihood.log_density(cells), 0), side.block.indptr
-    )
+    return row_sums(np.where(side.weights >= 0, model.likelihood.log_density(cells), 0), side.block.indptr)
 
 
 def _pieces(side: RowSide) -> list[RowPiece]:

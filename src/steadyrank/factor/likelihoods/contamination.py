@@ -33,8 +33,12 @@ class Contamination(NamedTuple):
         )
         return cls(share, float(middle), max(float(high - low) / 2, _NARROWEST))
 
-    def log_density(self, log_sizes: NDArray) -> NDArray:
-        """Of a log size, times the odds of an error, without the constant of a Gaussian."""
-        distances = (log_sizes - self.log_size) / self.log_deviation
-        odds = np.log(self.share / (1 - self.share) / self.log_deviation + 1e-30)
-        return float(odds) - np.minimum(distances, 0) ** 2 / 2 - np.log(1 + np.maximum(distances, 0) ** 2 / 2)
+    @property
+    def log_peak(self) -> float:
+        """Of a log size's density, times the odds of an error, without the constant of a Gaussian."""
+        return float(np.log(self.share / (1 - self.share) / self.log_deviation + 1e-30))
+
+
+def log_falloff(distances: NDArray) -> NDArray:
+    """Of that density from its peak, at so many deviations from the usual log size."""
+    return np.minimum(distances, 0) ** 2 / 2 + np.log(1 + np.maximum(distances, 0) ** 2 / 2)

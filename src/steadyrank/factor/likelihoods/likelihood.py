@@ -2,7 +2,7 @@
 
 Back ends solve only weighted Gaussians. So a likelihood looks at what the other cells predict for each cell,
 and answers with the Gaussian observation that stands in for it. Its formulas are plain NumPy, which also
-runs on a device's arrays.
+runs on a device's arrays. Those of every sweep are each a `Formula`, for speed.
 """
 
 from abc import ABC, abstractmethod
@@ -91,11 +91,14 @@ def pooled_variances(misfit: NDArray, freedom: NDArray, least: NDArray) -> NDArr
     return np.maximum((misfit + strength * common) / (freedom + strength), least)
 
 
-def robust_sites(cells: Cavity, outlier_log_odds: NDArray, tail_weights: NDArray) -> Sites:
-    """The chance of being clean scales a cell's pull on its row, however small its noise is beside the row's
-    doubt.
+def robust_sites(
+    outlier_log_odds: NDArray, tail_weights: NDArray, doubts: NDArray
+) -> tuple[NDArray, NDArray]:
+    """The weights, and the chances of being clean. `doubts` are the rows' variances over the noise.
+
+    That chance scales a cell's pull on its row, however small its noise is beside the row's doubt.
     """
     odds = np.exp(np.clip(outlier_log_odds, -40, _SURE))
     clean = (outlier_log_odds < _SURE) / (1 + odds)
     pull = tail_weights * clean
-    return Sites(pull / (1 + odds * pull * cells.row_variances / cells.noise), clean)
+    return pull / (1 + odds * pull * doubts), clean

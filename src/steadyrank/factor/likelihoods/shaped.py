@@ -6,37 +6,28 @@ outlier only if it disagrees with its row by more than such errors usually do in
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
 from steadyrank.backends.bin_sums import BinSums
+from steadyrank.backends.formulas import ColumnTable
 from steadyrank.factor.column_sample import ColumnSample, line_means, line_medians, line_quantiles
 from steadyrank.factor.likelihoods.contamination import Contamination
-from steadyrank.factor.likelihoods.likelihood import Cavity, Likelihood, Sites, robust_sites
-from steadyrank.factor.likelihoods.tails import fit_tails, normal_scores
+from steadyrank.factor.likelihoods.likelihood import Cavity, Likelihood, Sites
+from steadyrank.factor.likelihoods.tails import fit_tails
+from steadyrank.factor.likelihoods.verdicts import LATEST_CUT, Shape, Verdicts, judge, stretch
 from steadyrank.factor.scaling import ColumnScales
 from steadyrank.factor.settings import SETTINGS
-from steadyrank.factor.spread import INTERCEPT, SKEW, fit_spreads, height_above_wall, spreads
+from steadyrank.factor.spread import INTERCEPT, fit_spreads, spreads
 
-_LATEST_CUT = 4.3  # where a Gaussian's density falls to that of one outlier in some thousand cells
 _PREDICTABLE = 0.5  # the share of a value's distance from the centre that its residual stays below
 _FEWEST_IN_STATE, _TIGHT, _FARTHEST_STATE = 8, 0.15, 1e6
-
-
 _WITHIN_TIES, _STEPS_IN_DEVIATIONS = 0.01, 2.5
 _EM_STEPS, _NEGLIGIBLE = 2, 1e-3
-
-
-class _Verdicts(NamedTuple):
-    """The sizes of the normal scores, their slopes in the values, and two log odds against clean noise."""
-
-    scores: NDArray
-    slopes: NDArray
-    contamination_odds: NDArray
-    outlier_odds: NDArray
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -62,7 +53,9 @@ class ShapedNoise(Likelihood):
         cls, sample: ColumnSample, scales: ColumnScales, noise: NDArray, dof: float, tolerance: float
     ) -> "ShapedNoise":
         cells, width = sample.cells, len(noise)
-        residuals = cells.residuals * _stretch(scales.skews[:, None], cells)
+        residuals = cells.residuals * stretch(scales.skews[:, None], cells.means, cells.values).astype(
+            np.float32
+        )
         unexplained = _unexplained(sample)
         floors = scales.floors * unexplained**2
         # The errors of ties would hide how the other values scatter.
@@ -85,7 +78,7 @@ class ShapedNoise(Likelihood):
                 typical_variances=noise + line_means(cells.row_variances, sample.clean),
                 log_side_scales=np.log(tails.scales).reshape(width, 2),
                 side_heaviness=tails.heaviness.reshape(width, 2),
-                side_leads=np.maximum(_LATEST_CUT - tails.cuts, 0).reshape(width, 2),
+                side_leads=np.maximum(LATEST_CUT - tails.cuts, 0).reshape(width, 2),
                 contamination=contamination,
                 dof=dof,
                 tolerance=tolerance,
@@ -99,9 +92,7 @@ class ShapedNoise(Likelihood):
         return replace(shaped, floors=np.maximum(floors, (unexplained == 1) * states))
 
     def sites(self, cells: Cavity) -> Sites:
-        variances = np.maximum(cells.variances, self.floors[cells.cols]) + self.tolerance * cells.scales
-        tail_weights = (self.dof + 1) / (self.dof + cells.residuals * cells.residuals / variances)
-        return robust_sites(cells, self._verdicts(cells).outlier_odds, tail_weights)
+        return Sites(*self._verdicts(cells)[:2])
 
     def updated(self, sums: BinSums, least_noise: NDArray) -> Self:
         """The spreads stay as they are.
@@ -119,7 +110,7 @@ class ShapedNoise(Likelihood):
         # A cell that the fit rejects scores as the outliers of clean data do, however heavy the tail that it
         # is in.
         rejected = (verdicts.outlier_odds > 0) * np.sqrt(
-            _LATEST_CUT**2 + 2 * np.clip(verdicts.outlier_odds, 0, 4)
+            LATEST_CUT**2 + 2 * np.clip(verdicts.outlier_odds, 0, 4)
         )
         return np.copysign(np.maximum(verdicts.scores, rejected), cells.residuals)
 
@@ -129,44 +120,20 @@ class ShapedNoise(Likelihood):
         share = max(self.contamination.share, SETTINGS.least_outliers)
         return np.logaddexp(noise, np.log(share * scale / np.pi / (scale**2 + cells.residuals**2)))
 
-    def _verdicts(self, cells: Cavity) -> _Verdicts:
-        sides, distances = _sides(cells), np.abs(cells.residuals) + 1e-20
-        spread = spreads(self.spread, cells.cols, cells.means, cells.variances, cells.scales)
-        slopes = (
-            _stretch(self.spread[:, SKEW][cells.cols], cells)
-            / spread
-            * np.exp(-self.log_side_scales.ravel())[sides]
+    def _verdicts(self, cells: Cavity) -> Verdicts:
+        return Verdicts._make(judge(self._table, *cells))
+
+    @cached_property
+    def _table(self) -> ColumnTable:
+        by_side = (
+            self.spread[:, INTERCEPT, None] + self.log_side_scales,
+            np.maximum(self.side_heaviness, 1e-2),
+            LATEST_CUT - self.side_leads,
         )
-        heaviness, sizes = (
-            np.maximum(self.side_heaviness.ravel(), 1e-2)[sides],
-            np.minimum(distances * slopes, 1e12),
-        )
-        scores, slopes = normal_scores(sizes, heaviness), slopes / np.sqrt(1 + (heaviness * sizes) ** 2)
-        halves = scores * scores / 2
-        odds = halves - ((_LATEST_CUT - self.side_leads.ravel()) ** 2 / 2)[sides]
-        contamination = odds
-        if self.contamination.share:
-            contamination = (
-                self.contamination.log_density(np.log(distances))
-                + halves
-                - np.log(2 * slopes * distances + 1e-30)
-            )
-            odds = np.maximum(odds, contamination)
-        by_floor = np.minimum(
-            distances / np.sqrt(np.maximum(self.floors, self.resolutions) + 1e-24)[cells.cols], 1e12
-        )
-        odds = np.minimum(odds, (by_floor * by_floor - _LATEST_CUT**2) / 2)
-        return _Verdicts(np.minimum(scores, by_floor), slopes, contamination, odds)
-
-
-def _sides(cells: Cavity) -> NDArray:
-    return 2 * cells.cols + (cells.residuals > 0)
-
-
-def _stretch(skews: NDArray, cells: Cavity) -> NDArray:
-    """Near its wall a skewed column varies less, so a fall towards the wall is rarer than its size says."""
-    heights = (height_above_wall(skews, at.astype(np.float32)) for at in (cells.means, cells.values))
-    return np.sqrt(np.maximum(np.divide(*heights), 1))
+        lines = np.hstack([self.spread[:, :INTERCEPT], self.spread[:, INTERCEPT + 1 :], *by_side]).T
+        least = np.sqrt(np.maximum(self.floors, self.resolutions) + 1e-24)
+        struck = self.contamination.log_peak, self.contamination.log_size, self.contamination.log_deviation
+        return ColumnTable(Shape._make([*lines, self.floors, least, self.dof, self.tolerance, *struck]))
 
 
 def _unexplained(sample: ColumnSample) -> NDArray:

@@ -1,13 +1,15 @@
 """Student's t noise with the same tails in every column, and Cauchy outliers."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaln, stdtrit
 
 from steadyrank.backends.bin_sums import BinSums
+from steadyrank.backends.formulas import ColumnTable, Formula
 from steadyrank.factor.likelihoods.likelihood import Cavity, Likelihood, Sites, robust_sites
 from steadyrank.factor.settings import SETTINGS
 
@@ -27,16 +29,20 @@ class StudentNoise(Likelihood):
     score_scale: float = 1.0
     """What the predictive scale must be multiplied by, for the scores to follow the t distribution."""
 
+    @cached_property
+    def _table(self) -> ColumnTable:
+        share = max(self.outlier_share, SETTINGS.least_outliers)
+        peak = np.log1p(-share) - betaln(0.5, self.dof / 2) - np.log(self.dof) / 2
+        return ColumnTable(_Parameters(self.floors, self.dof, peak, share, SETTINGS.outlier_scale))
+
     def sites(self, cells: Cavity) -> Sites:
-        variances = np.maximum(cells.variances, self.floors[cells.cols])
-        bases = 1 + cells.residuals * cells.residuals / (variances * self.dof)
-        noise, outliers = self._log_parts(cells, variances, bases)
-        return robust_sites(cells, outliers - noise, (1 + 1 / self.dof) / bases)
+        arrays = cells.residuals, cells.variances, cells.row_variances, cells.noise
+        return Sites(*_sites(self._table, cells.cols, *arrays))
 
     def log_density(self, cells: Cavity) -> NDArray:
-        variances = np.maximum(cells.variances, self.floors[cells.cols])
-        bases = 1 + cells.residuals**2 / (variances * self.dof)
-        return np.logaddexp(*self._log_parts(cells, variances, bases)) - np.log(variances) / 2
+        at = self._table.at(cells.cols)
+        variances = np.maximum(cells.variances, at.floors)
+        return np.logaddexp(*_log_parts(at, cells.residuals, variances)) - np.log(variances) / 2
 
     def scores(self, cells: Cavity) -> NDArray:
         return cells.residuals / np.sqrt(
@@ -51,13 +57,8 @@ class StudentNoise(Likelihood):
         return self.noise * dof / (dof - 2)
 
     def tally(self, cells: Cavity, fitted: NDArray, sums: BinSums) -> None:
-        variances = np.maximum(cells.variances, self.floors[cells.cols])
-        squares = cells.residuals * cells.residuals / variances
-        places = (np.log(np.maximum(squares, 1e-30)) - _LOWEST_BIN) * _BINS_PER_UNIT
-        bins = np.clip(places, 0, _BINS - 1).astype(np.int64)
-        sums.add("scores", _BINS, bins, fitted)
-        # This product varies less within a bin than the density does.
-        sums.add("outliers", _BINS, bins, fitted * (1 + squares) * _outlier_density(cells, variances))
+        found = _tallied(self._table, cells.cols, cells.residuals, cells.variances, fitted)
+        sums.add(("scores", "outliers"), _BINS, found[0].astype(np.int32), found[1:])
 
     def updated(self, sums: BinSums, least_noise: NDArray) -> Self:
         """The likeliest tails for the binned scores, by expectation-maximisation for each degree
@@ -87,14 +88,43 @@ class StudentNoise(Likelihood):
         scale, share = float(np.sqrt(square_scales[best, 0])), float(np.ravel(shares)[best])
         return replace(updated, dof=dof, outlier_share=share, score_scale=scale)
 
-    def _log_parts(self, cells: Cavity, variances: NDArray, bases: NDArray) -> tuple[NDArray, NDArray]:
-        """The log densities of a score as noise and as an outlier, each with its share."""
-        share = max(self.outlier_share, SETTINGS.least_outliers)
-        peak = float(np.log1p(-share) - betaln(0.5, self.dof / 2) - np.log(self.dof) / 2)
-        return peak - (self.dof + 1) / 2 * np.log(bases), np.log(share * _outlier_density(cells, variances))
+
+class _Parameters(NamedTuple):
+    floors: NDArray
+    dof: float
+    log_peak: float
+    """Of the clean scores' density, with their share."""
+    outlier_share: float
+    outlier_scale: float
 
 
-def _outlier_density(cells: Cavity, variances: NDArray) -> NDArray:
+@Formula
+def _sites(
+    at: _Parameters, residuals: NDArray, variances: NDArray, row_variances: NDArray, noise: NDArray
+) -> tuple[NDArray, NDArray]:
+    variances = np.maximum(variances, at.floors)
+    clean, outliers = _log_parts(at, residuals, variances)
+    return robust_sites(
+        outliers - clean, (at.dof + 1) / (at.dof + residuals**2 / variances), row_variances / noise
+    )
+
+
+@Formula
+def _tallied(at: _Parameters, residuals: NDArray, variances: NDArray, fitted: NDArray) -> tuple[NDArray, ...]:
+    """Each score's bin, its count, and its density as an outlier times what evens that out within a bin."""
+    variances = np.maximum(variances, at.floors)
+    squares = residuals**2 / variances
+    places = (np.log(np.maximum(1e-30, squares)) - _LOWEST_BIN) * _BINS_PER_UNIT
+    outlying = (1 + squares) * _outlier_density(at, residuals, variances)
+    return np.clip(places, 0, _BINS - 1), fitted, fitted * outlying
+
+
+def _log_parts(at: _Parameters, residuals: NDArray, variances: NDArray) -> tuple[NDArray, NDArray]:
+    """The log densities of a score as noise and as an outlier, each with its share."""
+    clean = at.log_peak - (at.dof + 1) / 2 * np.log(1 + residuals**2 / variances / at.dof)
+    return clean, np.log(at.outlier_share * _outlier_density(at, residuals, variances))
+
+
+def _outlier_density(at: _Parameters, residuals: NDArray, variances: NDArray) -> NDArray:
     """Of an outlier's score."""
-    scale = SETTINGS.outlier_scale
-    return np.sqrt(variances) * (scale / np.pi) / (scale**2 + cells.residuals * cells.residuals)
+    return np.sqrt(variances) * (at.outlier_scale / np.pi) / (at.outlier_scale**2 + residuals**2)

@@ -102,6 +102,15 @@ def store(typing: Any, array: Any, row: Any, start: Any, lanes: Any) -> Any:
     return types.none(array, row, start, lanes), generate
 
 
+def transposed(builder: Any, lines: list[Any]) -> list[Any]:
+    """The code that transposes LANES vectors, by perfect shuffles."""
+    half, mask = LANES // 2, ir.VectorType(ir.IntType(32), LANES)
+    weaves = [mask([side + k // 2 + k % 2 * LANES for k in range(LANES)]) for side in (0, half)]
+    for _ in range(half.bit_length()):
+        lines = [builder.shuffle_vector(*lines[k::half], weave) for k in range(half) for weave in weaves]
+    return lines
+
+
 @intrinsic
 def transpose(typing: Any, source: Any, row: Any, start: Any, target: Any, to_row: Any, to_start: Any) -> Any:
     """Copy the LANES x LANES block at `source[row, start]`, transposed, to `target[to_row, to_start]`."""
@@ -112,15 +121,9 @@ def transpose(typing: Any, source: Any, row: Any, start: Any, target: Any, to_ro
             below = builder.add(top, top.type(offset))
             return _address(context, builder, types.none(*kinds), (array, below, left))
 
-        vector, half = context.get_value_type(Lanes(source.dtype)), LANES // 2
+        vector = context.get_value_type(Lanes(source.dtype))
         lines = [builder.load(line(0, k), align=4, typ=vector) for k in range(LANES)]
-        weaves = [
-            ir.VectorType(ir.IntType(32), LANES)([side + k // 2 + k % 2 * LANES for k in range(LANES)])
-            for side in (0, half)
-        ]
-        for _ in range(half.bit_length()):  # perfect shuffles
-            lines = [builder.shuffle_vector(*lines[k::half], weave) for k in range(half) for weave in weaves]
-        for k, value in enumerate(lines):
+        for k, value in enumerate(transposed(builder, lines)):
             builder.store(value, line(3, k), align=4)
 
     return types.none(source, row, start, target, to_row, to_start), generate
