@@ -7,6 +7,7 @@ Symmetric matrices are packed: the lower triangle, row by row.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,9 @@ LEAST_SHARE = 1e-4  # of a component in a row, below which the row teaches it no
 LEAST_PIVOT = 1e-12
 _LEAST_ROW_RETAINED = 1e-7  # below it, rounding decides
 _LEAST_COLUMN_RETAINED = 0.2  # the columns' variances are approximate
+
+lower_triangle = cache(np.tril_indices)
+"""The rows and columns of a packed matrix's entries, by its size."""
 
 
 class Mixture(NamedTuple):
@@ -40,6 +44,14 @@ class Mixture(NamedTuple):
         free, precisions = self.covariances[:, :-1, :-1], np.zeros_like(self.covariances)
         precisions[:, :-1, :-1] = np.linalg.inv(free)
         return np.log(self.weights) - np.linalg.slogdet(free)[1] / 2, precisions
+
+    def forms(self) -> tuple[NDArray, NDArray]:
+        """Those log weights, and for each component the A such that x' A x is x's squared distance from it."""
+        log_weights, forms = self.natural()
+        pulls = (forms @ self.means[:, :, None])[:, :, 0]
+        forms[:, -1] = forms[:, :, -1] = -pulls
+        forms[:, -1, -1] = np.vecdot(pulls, self.means)
+        return log_weights, forms
 
 
 class RowSystem(NamedTuple):

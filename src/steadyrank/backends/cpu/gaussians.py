@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from steadyrank.backends.cpu.kernels import cells as cell_kernels
 from steadyrank.backends.cpu.kernels.gaussian import PIVOTS, pack_moments
@@ -14,7 +14,7 @@ from steadyrank.backends.cpu.kernels.lanes import LANES, aligned_empty, aligned_
 from steadyrank.backends.cpu.kernels.rows import PackedPrior, RowArrays, Scratch, solve_rows
 from steadyrank.backends.cpu.kernels.sparse import gather_wide, scatter_wide
 from steadyrank.backends.cpu.threads import parallel_map, ranges
-from steadyrank.backends.gaussians import LeftOut, MomentSums, RowSolver, RowSystem, SolvedRows, WeightedRows
+from steadyrank.backends.gaussians import LeftOut, MomentSums, RowSolver, RowSystem, SolvedRows, WeightedRows, lower_triangle
 
 _PIECE_CELLS = 1 << 17  # so that the likelihood's temporaries stay in cache
 _PIECE_WORK = 2e9  # multiplications, so that Ctrl-C is heard
@@ -30,11 +30,8 @@ class CpuRowSolver(RowSolver):
         variances = np.diagonal(covariances, 0, 1, 2) if covariances.shape[1] > 1 else covariances[:, 0]
         self.means, self.moments, self.variances = means, moments, padded(variances, dtype)
         self.inverse_noise = (1 / system.noise).astype(dtype)
-        log_weights, precisions = system.mixture.natural()
-        self.prior = PackedPrior(
-            log_weights, system.mixture.means.astype(dtype), precisions.astype(dtype), float(system.dof)
-        )
-        self.piece_cells = min(_PIECE_CELLS, int(_PIECE_WORK / (len(log_weights) * size**2)))
+        self.prior = _packed_prior(*system.mixture.forms(), system.dof, dtype)
+        self.piece_cells = min(_PIECE_CELLS, int(_PIECE_WORK / (len(self.prior.forms) * size**2)))
 
     def hold(self, array: NDArray) -> NDArray:
         return array
@@ -44,7 +41,7 @@ class CpuRowSolver(RowSolver):
 
     def no_sums(self) -> MomentSums:
         moments, targets = (aligned_zeros(like.shape, like.dtype) for like in (self.moments, self.means))
-        return MomentSums(moments, targets, np.zeros((len(self.prior.means), 1 + moments.shape[1])))
+        return MomentSums(moments, targets, np.zeros((len(self.prior.forms), 1 + moments.shape[1])))
 
     def solve(self, rows: WeightedRows, sums: MomentSums | None, leave_out: bool) -> SolvedRows:
         step = padded_width(_ROW_ENTRIES // self.moments.shape[1])
@@ -58,7 +55,7 @@ class CpuRowSolver(RowSolver):
         return SolvedRows._make([*map(np.concatenate, (means, misfits, shares)), left_out])
 
     def _solved(self, rows: WeightedRows, sums: MomentSums | None, leave_out: bool) -> SolvedRows:
-        pattern, height, count, size = rows[:2], len(rows.counts), len(rows.cols), self.prior.means.shape[1]
+        pattern, height, count, size = rows[:2], len(rows.counts), len(rows.cols), self.prior.size
         arrays = _row_arrays(height, self.prior, rows.shifts, leave_out)
         misfits, freedom, _ = arrays.numbers
         freedom[:height] = self.prior.dof + rows.counts
@@ -89,8 +86,9 @@ def column_posteriors(sums: MomentSums, centres: NDArray, covariance: NDArray) -
     A column is solved as a row is, once its 1 has changed places with its offset.
     """
     (width, size), dtype = (len(centres), len(covariance) + 1), sums.moments.dtype
-    prior = PackedPrior(np.zeros(1), np.zeros((1, size), dtype), np.zeros((1, size, size), dtype), 1.0)
-    prior.precisions[0, :-1, :-1], (order, packed, square) = np.linalg.inv(covariance), _swapped(size)
+    form, (order, packed, square) = np.zeros((1, size, size)), _swapped(size)
+    form[0, :-1, :-1] = np.linalg.inv(covariance)
+    prior = _packed_prior(np.zeros(1), form, 1, dtype)
     means, covariances = np.empty((width, size)), np.empty((width, size, size), dtype)
 
     def solve(span: tuple[int, int]) -> None:
@@ -105,6 +103,12 @@ def column_posteriors(sums: MomentSums, centres: NDArray, covariance: NDArray) -
 
     parallel_map(solve, ranges(width, size**2 // 2))
     return means, covariances
+
+
+def _packed_prior(log_weights: NDArray, forms: NDArray, dof: float, dtype: DTypeLike) -> PackedPrior:
+    size = forms.shape[1]
+    packed = np.ascontiguousarray(forms[:, *lower_triangle(size)], dtype)
+    return PackedPrior(log_weights, packed, size, float(dof))
 
 
 @cache
@@ -122,7 +126,7 @@ def _swapped(size: int) -> tuple[NDArray, NDArray, NDArray]:
 
 def _row_arrays(height: int, prior: PackedPrior, shifts: NDArray, with_forms: bool) -> RowArrays:
     """All but the evidence of these rows is set."""
-    (parts, size), dtype, lines = prior.means.shape, prior.means.dtype, padded_width(height)
+    parts, size, dtype, lines = len(prior.forms), prior.size, prior.forms.dtype, padded_width(height)
     matrices = aligned_empty((1 + with_forms, lines, _packed_width(size)), dtype)
     targets, means = aligned_empty((2, lines, padded_width(size)), dtype)
     numbers = np.zeros((3 + parts, lines), dtype)
@@ -138,16 +142,15 @@ def _packed_width(size: int) -> int:
 
 
 def _scratch(prior: PackedPrior) -> Scratch:
-    parts, size = prior.means.shape
-    entries = size * (size + 1) // 2
+    (parts, entries), size = prior.forms.shape, prior.size
     lengths = [
         parts * entries,
         parts * (entries + 1),
         *2 * [padded_width(entries)],
         *3 * [padded_width(size)],
     ]
-    edges = list(accumulate([*lengths, PIVOTS * (size + 1)], initial=0))
-    lanes = aligned_zeros((edges[-1], LANES), prior.means.dtype)
+    edges = list(accumulate([*lengths, PIVOTS * (size + PIVOTS)], initial=0))
+    lanes = aligned_zeros((edges[-1], LANES), prior.forms.dtype)
     forms, taught, *others = (lanes[start:end] for start, end in pairwise(edges))
     by_part = (each.reshape(parts, -1, LANES) for each in (forms, taught))
     return Scratch._make([*by_part, *others, np.zeros((parts, LANES))])

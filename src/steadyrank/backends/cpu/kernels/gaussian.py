@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.backends.cpu.kernels.jit import bare_kernel, inlined, kernel, subroutine
+from steadyrank.backends.cpu.kernels.jit import bare_kernel, inlined, kernel, pasted
 from steadyrank.backends.cpu.kernels.lane_math import get, put
 from steadyrank.backends.cpu.kernels.lanes import spread
 from steadyrank.backends.gaussians import LEAST_PIVOT
@@ -24,82 +24,62 @@ def place(a: int, b: int) -> int:
     return max(a, b) * (max(a, b) + 1) // 2 + min(a, b)
 
 
-@subroutine
-def condition(
-    form: NDArray, evidence: NDArray, precision: NDArray, centre: NDArray, spare: NDArray, log_det: NDArray
-) -> None:
-    """Set `form` to the swept sum of the evidence and a prior, and `log_det` to that of its precision.
+@pasted
+def sweep(form: NDArray, size: int, columns: NDArray) -> Any:
+    """Eliminate all variables, and return the log determinant of their precision.
 
-    Sweeping leaves minus the covariance, minus the mean in the last row, and the minimum in the corner.
-    `spare` is room for `sweep`.
+    That leaves minus the covariance, minus the mean in the last row, and the minimum in the corner.
+    Four variables go at a time. Their columns are moved into `columns`, with minus the identity in the place
+    of their own block B = L D L'; then the sweep is the subtraction of C inverse(B) C'.
+    `columns` is room for PIVOTS * (size + PIVOTS) rows.
     """
-    last, at, corner = len(centre) - 1, 0, spread(0.0)
-    for a in range(last):
-        for b in range(a + 1):
-            put(form, at + b, get(evidence, at + b) + precision[a, b])
-        at += a + 1
-    for a in range(last):
-        pull = spread(form.dtype.type(0))
-        for b in range(last):
-            pull += precision[a, b] * get(centre, b)
-        put(form, at + a, get(evidence, at + a) - pull)
-        corner += pull * get(centre, a)
-    put(form, at + last, get(evidence, at + last) + corner)
+    logs, product, block = spread(0.0), spread(1.0), PIVOTS * size
+    for first in range(0, size - 1, PIVOTS):
+        count = min(size - 1 - first, PIVOTS)
+        for k in range(PIVOTS):
+            at = (first + k) * (first + k + 1) // 2
+            for a in range(size if k < count else 0):
+                put(columns, PIVOTS * a + k, get(form, at))
+                put(form, at, 0)
+                at += 1 if a < first + k else a + 1
+            for a in range(0 if k < count else size):
+                put(columns, PIVOTS * a + k, 0)
+        for k in range(PIVOTS * PIVOTS):
+            identity = 1.0 if k % (PIVOTS + 1) == 0 else 0.0
+            put(columns, block + k, identity)  # so that idle pivots change nothing
+            if k < PIVOTS * count:
+                put(columns, block + k, get(columns, PIVOTS * first + k))
+                put(columns, PIVOTS * first + k, -identity)
 
-    logs, product = spread(0.0), spread(1.0)
-    for pivot in range(0, last, PIVOTS):
-        product *= sweep(form, last + 1, pivot, min(last - pivot, PIVOTS), spare)
-        if pivot % 16 == 16 - PIVOTS or pivot + PIVOTS >= last:
+        d0 = max(get(columns, block), LEAST_PIVOT)
+        f0, b1, b2, b3 = 1 / d0, get(columns, block + 4), get(columns, block + 8), get(columns, block + 12)
+        l10, l20, l30 = f0 * b1, f0 * b2, f0 * b3
+        d1 = max(get(columns, block + 5) - l10 * b1, LEAST_PIVOT)
+        f1, c2, c3 = 1 / d1, get(columns, block + 9) - l20 * b1, get(columns, block + 13) - l30 * b1
+        l21, l31 = f1 * c2, f1 * c3
+        d2 = max(get(columns, block + 10) - l20 * b2 - l21 * c2, LEAST_PIVOT)
+        f2, e3 = 1 / d2, get(columns, block + 14) - l30 * b2 - l31 * c2
+        l32 = f2 * e3
+        d3 = max(get(columns, block + 15) - l30 * b3 - l31 * c3 - l32 * e3, LEAST_PIVOT)
+        f3, product = 1 / d3, product * d0 * d1 * d2 * d3
+
+        at = 0
+        for row in range(0, PIVOTS * size, PIVOTS):
+            own0 = get(columns, row)
+            own1 = get(columns, row + 1) - l10 * own0
+            own2 = get(columns, row + 2) - l20 * own0 - l21 * own1
+            own3 = get(columns, row + 3) - l30 * own0 - l31 * own1 - l32 * own2
+            put(columns, row + 1, own1)
+            put(columns, row + 2, own2)
+            put(columns, row + 3, own3)
+            own0, own1, own2, own3 = own0 * f0, own1 * f1, own2 * f2, own3 * f3
+            for col in range(0, row + 1, PIVOTS):
+                entry = get(form, at) - own0 * get(columns, col) - own1 * get(columns, col + 1)
+                put(form, at, entry - own2 * get(columns, col + 2) - own3 * get(columns, col + 3))
+                at += 1
+        if first % 16 == 16 - PIVOTS or first + PIVOTS >= size - 1:
             logs, product = logs + math.log(product), spread(1.0)
-    put(log_det, 0, logs)
-
-
-@inlined
-def sweep(form: NDArray, size: int, first: int, count: int, columns: NDArray) -> Any:
-    """Eliminate up to PIVOTS variables from `first` on, and return the product of their pivots.
-
-    `columns` is room for PIVOTS * (size + 1) rows. Once a variable's column is taken out of the form, and has
-    -1 in the place of the pivot, its sweep is one outer product. Those of all are subtracted in one pass.
-    """
-    product, factors = spread(1.0), PIVOTS * size
-    for k in range(count):
-        for a in range(size):
-            at = place(a, first + k)
-            put(columns, PIVOTS * a + k, get(form, at))
-            put(form, at, 0)
-    for k in range(count):
-        pivot = PIVOTS * (first + k)
-        diagonal = max(get(columns, pivot + k), LEAST_PIVOT)
-        product, factor = product * diagonal, -1 / diagonal
-        put(columns, pivot + k, -1)
-        put(columns, factors + k, factor)
-        for later in range(k + 1, count):
-            ratio = factor * get(columns, PIVOTS * (first + later) + k)
-            for at in range(0, factors, PIVOTS):
-                put(columns, at + later, get(columns, at + later) + ratio * get(columns, at + k))
-            put(columns, PIVOTS * (first + later) + k, 0)
-    for k in range(count, PIVOTS):
-        for at in range(k, factors + PIVOTS, PIVOTS):
-            put(columns, at, 0)
-    at = 0
-    for row in range(0, factors, PIVOTS):
-        own0 = get(columns, factors) * get(columns, row)
-        own1 = get(columns, factors + 1) * get(columns, row + 1)
-        own2 = get(columns, factors + 2) * get(columns, row + 2)
-        own3 = get(columns, factors + 3) * get(columns, row + 3)
-        for col in range(0, row + 1, PIVOTS):
-            entry = get(form, at) + own0 * get(columns, col) + own1 * get(columns, col + 1)
-            put(form, at, entry + own2 * get(columns, col + 2) + own3 * get(columns, col + 3))
-            at += 1
-    return product
-
-
-@inlined
-def mean_of(form: NDArray, mean: NDArray) -> None:
-    last = len(mean) - 1
-    for a in range(last):
-        put(mean, a, -get(form, place(last, a)))
-    put(mean, last, 1)
+    return logs
 
 
 @bare_kernel

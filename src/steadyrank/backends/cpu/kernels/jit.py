@@ -36,6 +36,11 @@ def subroutine(function: Callable[..., Any]) -> Any:
     return register_jitable(_nrt=False, **_OPTIONS)(function)
 
 
+def pasted(function: Callable[..., Any]) -> Any:
+    """A long step with one caller. As a function of its own, it would be compiled once more."""
+    return numba.njit(inline="always", **_OPTIONS)(function)
+
+
 def inlined(function: Callable[..., Any]) -> Any:
     """A formula that becomes part of each kernel that calls it. It may take and return lanes."""
     return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)

@@ -19,15 +19,30 @@ from steadyrank.backends.cpu.kernels.jit import inlined
 from steadyrank.backends.cpu.kernels.lanes import Lanes, as_lanes, intrinsic, load, store
 
 
-@inlined
-def get(array: NDArray, index: int) -> Any:
+@intrinsic
+def get(typing: Any, array: Any, index: Any) -> Any:
     """A row of an array that is LANES wide."""
-    return load(array, index, 0)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        row = _row(context, builder, signature, args)
+        return builder.load(row, align=4, typ=context.get_value_type(signature.return_type))
+
+    return Lanes(array.dtype)(array, types.intp), generate
 
 
-@inlined
-def put(array: NDArray, index: int, value: Any) -> None:
-    store(array, index, 0, value)
+@intrinsic
+def put(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        lanes = as_lanes(context, builder, args[2], value, Lanes(array.dtype))
+        builder.store(lanes, _row(context, builder, signature, args), align=4)
+
+    return types.none(array, types.intp, value), generate
+
+
+def _row(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kind = signature.args[0]
+    rows = context.get_value_type(Lanes(kind.dtype)).as_pointer()
+    return builder.gep(builder.bitcast(context.make_array(kind)(context, builder, args[0]).data, rows), [args[1]])
 
 
 @intrinsic

@@ -146,6 +146,16 @@ def prefetch(typing: Any, array: Any, row: Any, start: Any) -> Any:
 
 
 @intrinsic
+def keep_loops_rolled(typing: Any) -> Any:
+    """In the calling kernel. Unrolling short loops over lanes takes long to compile, and gains nothing."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return types.none(), generate
+
+
+@intrinsic
 def spread(typing: Any, value: Any) -> Any:
     """`value` in every lane."""
 

@@ -39,7 +39,7 @@ def reweigh(
     count, rank = design.shape
     form, columns = (
         np.empty((place(rank, rank) + 1, LANES), np.float32),
-        np.empty((PIVOTS * (rank + 2), LANES), np.float32),
+        np.empty((PIVOTS * (rank + 1 + PIVOTS), LANES), np.float32),
     )
     misses, weights = np.empty((count, LANES), np.float32), np.empty((count, LANES), np.float32)
     for start in range(0, targets.shape[1], LANES):
@@ -62,8 +62,7 @@ def reweigh(
                 for b in range(a):
                     put(form, place(a, b), _weighted_product(weights, design, a, b))
             put(form, place(rank, rank), 0)
-            for a in range(0, rank, PIVOTS):
-                sweep(form, rank + 1, a, min(rank - a, PIVOTS), columns)
+            sweep(form, rank + 1, columns)
             for a in range(rank):
                 store(coefficients, a, start, load(coefficients, a, start) + get(form, place(rank, a)))
             largest = _subtract_fit(targets, design, coefficients, start, misses)

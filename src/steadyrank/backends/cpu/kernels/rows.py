@@ -7,19 +7,21 @@ fill the processor.
 import math
 from typing import NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.backends.cpu.kernels.gaussian import condition, mean_of
-from steadyrank.backends.cpu.kernels.jit import bare_kernel, inlined, subroutine
+from steadyrank.backends.cpu.kernels.gaussian import sweep
+from steadyrank.backends.cpu.kernels.jit import bare_kernel, pasted, subroutine
 from steadyrank.backends.cpu.kernels.lane_math import get, put, where
-from steadyrank.backends.cpu.kernels.lanes import LANES, load, spread, store, total, transpose
+from steadyrank.backends.cpu.kernels.lanes import LANES, keep_loops_rolled, load, spread, store, total, transpose
 from steadyrank.backends.gaussians import LEAST_SHARE
 
 
 class PackedPrior(NamedTuple):
     log_weights: NDArray
-    means: NDArray
-    precisions: NDArray
+    forms: NDArray
+    """Each component's, packed."""
+    size: int
     dof: float
 
 
@@ -61,25 +63,31 @@ class Scratch(NamedTuple):
 
 @bare_kernel
 def solve_rows(rows: RowArrays, prior: PackedPrior, room: Scratch, teach: bool) -> None:
-    size, form, target = prior.means.shape[1], room.form, room.target
-    corner = size * (size + 1) // 2 - 1
+    keep_loops_rolled()
+    size, form, target, mean, shifts = prior.size, room.form, room.target, room.mean, room.shifts
+    last = size * (size - 1) // 2  # where the last row of a form starts
     for first in range(0, len(rows.moments), LANES):
         _into_lanes(rows.moments, first, form)
         _into_lanes(rows.targets, first, target)
-        _into_lanes(rows.means, first, room.shifts)
+        _into_lanes(rows.means, first, shifts)
         for a in range(size):  # now it is the form of sum precision * (x . z - y)^2
-            put(form, corner + 1 - size + a, get(form, corner + 1 - size + a) - get(target, a))
+            put(form, last + a, get(form, last + a) - get(target, a))
+        corner = last + size - 1
         put(form, corner, get(form, corner) - get(target, size - 1) + load(rows.numbers, 0, first))
+        _shift_origin(form, size, shifts, mean)
         _weigh_components(first, rows, prior, room)
-        if teach:
-            _add_moments(first, rows, prior, room)
-            _from_lanes(room.own, rows.moments, first)
-            _from_lanes(target, rows.targets, first)
-        mean_of(form, room.mean[:size])
+        _add_up_components(first, rows, prior, room, teach)
         store(rows.numbers, 0, first, max(get(form, corner), 0))
-        _from_lanes(room.mean, rows.means, first)
+        for a in range(size):
+            put(mean, a, get(shifts, a) - get(form, last + a))
+        put(mean, size - 1, 1)
+        _from_lanes(mean, rows.means, first)
         if len(rows.forms):
             _from_lanes(form, rows.forms, first)
+        if teach:
+            _shift_moments(room.own, size, shifts, target)
+            _from_lanes(room.own, rows.moments, first)
+            _from_lanes(target, rows.targets, first)
 
 
 @subroutine
@@ -94,59 +102,84 @@ def _from_lanes(lanes: NDArray, lines: NDArray, first: int) -> None:
         transpose(lanes, start, 0, lines, first, start)
 
 
-@inlined
-def _clear(lanes: NDArray) -> None:
-    for at in range(len(lanes)):
-        put(lanes, at, 0)
+@pasted
+def _shift_origin(form: NDArray, size: int, shifts: NDArray, image: NDArray) -> None:
+    """From a form of x to one of x - shifts. `image` is room."""
+    at, last = 0, size * (size - 1) // 2
+    for a in range(size - 1):
+        own, found = get(shifts, a), get(form, at + a) * get(shifts, a)
+        for b in range(a):
+            found += get(form, at + b) * get(shifts, b)
+            put(image, b, get(image, b) + get(form, at + b) * own)
+        put(image, a, found)
+        at += a + 1
+    corner = get(form, last + size - 1)
+    for a in range(size - 1):
+        corner += get(shifts, a) * (2 * get(form, last + a) + get(image, a))
+        put(form, last + a, get(form, last + a) + get(image, a))
+    put(form, last + size - 1, corner)
 
 
-@inlined
+@pasted
+def _shift_moments(moments: NDArray, size: int, shifts: NDArray, firsts: NDArray) -> None:
+    """From weighted moments of x - shifts to those of x. Their last row, the first moments, goes to `firsts`."""
+    at, last = 0, size * (size - 1) // 2
+    weight = get(moments, last + size - 1)
+    for a in range(size):
+        old, own = get(moments, last + a), get(shifts, a)
+        put(firsts, a, old + weight * own)
+        for b in range(a + 1):
+            put(moments, at + b, get(moments, at + b) + own * get(firsts, b) + old * get(shifts, b))
+        at += a + 1
+
+
+@pasted
 def _weigh_components(first: int, rows: RowArrays, prior: PackedPrior, room: Scratch) -> None:
-    """Each component's posterior and its share. Their average takes the place of the evidence in `form`."""
-    forms, shares, average, peak = room.forms, room.shares, room.form, spread(-math.inf)
-    centre, entries = room.mean[: prior.means.shape[1]], forms.shape[1]
-    for part in range(len(forms)):
-        for a in range(len(centre)):
-            put(centre, a, prior.means[part, a] + get(room.shifts, a))
-        condition(forms[part], average, prior.precisions[part], centre, room.spare, shares[part:])
-        misfit = spread(prior.dof) + max(get(forms[part], entries - 1), 0)
-        log_evidence = -(get(shares, part) + load(rows.numbers, 1, first) * math.log(misfit)) / 2
-        put(shares, part, prior.log_weights[part] + log_evidence)
-        peak = max(peak, get(shares, part))
+    """Each component's swept form, and its share."""
+    shares, evidence, entries, peak = room.shares, room.form, prior.forms.shape[1], spread(-math.inf)
+    for part in range(len(prior.forms)):
+        form, own = room.forms[part], prior.forms[part]
+        for at in range(np.uint64(entries)):
+            put(form, at, get(evidence, at) + own[at])
+        log_det = sweep(form, prior.size, room.spare)
+        misfit = spread(prior.dof) + max(get(form, entries - 1), 0)
+        log_share = prior.log_weights[part] - (log_det + load(rows.numbers, 1, first) * math.log(misfit)) / 2
+        put(shares, part, log_share)
+        peak = max(peak, log_share)
     mass = spread(0.0)
-    for part in range(len(forms)):
+    for part in range(len(prior.forms)):
         put(shares, part, math.exp(max(get(shares, part) - peak, -60)))
         mass += get(shares, part)
-    _clear(average)
-    for part in range(len(forms)):
+    for part in range(len(prior.forms)):
         store(rows.shares, part, first, get(shares, part) / mass)
-        form, share = forms[part], load(rows.shares, part, first)
+
+
+@pasted
+def _add_up_components(first: int, rows: RowArrays, prior: PackedPrior, room: Scratch, teach: bool) -> None:
+    """Their average takes the place of the evidence in `form`.
+
+    When the rows teach, their moments are added to the components', and each row's own go to `own`.
+    """
+    average, own, mean, size, entries = room.form, room.own, room.mean, prior.size, prior.forms.shape[1]
+    for at in range(entries):
+        put(average, at, 0)
+        put(own, at, 0)
+    for part in range(len(prior.forms)):
+        form, taught, share = room.forms[part], room.taught[part], load(rows.shares, part, first)
         share = where(share > 1e-12, share, 0)
         for at in range(entries if total(share) else 0):
             put(average, at, get(average, at) + share * get(form, at))
-
-
-@inlined
-def _add_moments(first: int, rows: RowArrays, prior: PackedPrior, room: Scratch) -> None:
-    """Add the rows' moments to the components, and put each row's own in `own` and `target`."""
-    mean, centred, target, own = room.mean[: prior.means.shape[1]], room.spare, room.target, room.own
-    _clear(target)
-    _clear(own)
-    for part in range(len(room.forms)):
-        form, taught, share, at = room.forms[part], room.taught[part], load(rows.shares, part, first), 0
         share = where(share > LEAST_SHARE, share, 0) * load(rows.numbers, 2, first)
-        if not total(share):
-            continue
-        put(taught, 0, get(taught, 0) + share)
-        weight = share * load(rows.numbers, 1, first) / (prior.dof + max(get(form, len(form) - 1), 0))
-        mean_of(form, mean)
-        for a in range(len(mean)):
-            put(centred, a, get(mean, a) - get(room.shifts, a))
-            scaled, scaled_centred = weight * get(mean, a), weight * get(centred, a)
-            put(target, a, get(target, a) + scaled)
-            varying = share * (-1 if a < len(mean) - 1 else 0)
-            for b in range(a + 1):
-                covariance = varying * get(form, at)
-                put(own, at, get(own, at) + covariance + scaled * get(mean, b))
-                at += 1
-                put(taught, at, get(taught, at) + (covariance + scaled_centred * get(centred, b)))
+        if teach and total(share):
+            put(taught, 0, get(taught, 0) + share)
+            weight, at = share * load(rows.numbers, 1, first) / (prior.dof + max(get(form, entries - 1), 0)), 0
+            for a in range(size):  # minus the mean, which has the same moments
+                put(mean, a, get(form, entries - size + a))
+            put(mean, size - 1, -1)
+            for a in range(size):
+                scaled, varying = weight * get(mean, a), share * (1.0 if a < size - 1 else 0.0)
+                for b in range(a + 1):
+                    moment = scaled * get(mean, b) - varying * get(form, at)
+                    put(own, at, get(own, at) + moment)
+                    at += 1
+                    put(taught, at, get(taught, at) + moment)
