@@ -17,7 +17,7 @@ class BinSums(dict[str, NDArray]):
         for name, line in zip(names, terms, strict=True):
             if name not in self:
                 self[name] = np.zeros(size)
-            if isinstance(line, OnDevice):
+            if isinstance(terms, OnDevice):
                 found = np.asarray(np.bincount(bins, line))
                 self[name][: len(found)] += found
             else:

@@ -46,7 +46,7 @@ class Mixture(NamedTuple):
         return np.log(self.weights) - np.linalg.slogdet(free)[1] / 2, precisions
 
     def forms(self) -> tuple[NDArray, NDArray]:
-        """Those log weights, and for each component the A such that x' A x is x's squared distance from it."""
+        """Those log weights, and each component's A such that x' A x is the squared distance from it."""
         log_weights, forms = self.natural()
         pulls = (forms @ self.means[:, :, None])[:, :, 0]
         forms[:, -1] = forms[:, :, -1] = -pulls

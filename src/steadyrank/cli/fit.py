@@ -1,6 +1,5 @@
 """steadyrank fit"""
 
-import gc
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +25,7 @@ from steadyrank.cli.options import (
 from steadyrank.cli.output import output_paths, point_out_leftovers, progress_bar, show
 from steadyrank.core.arguments import require_chance
 from steadyrank.core.errors import InputError
+from steadyrank.core.garbage import collection_paused
 from steadyrank.core.progress import Step
 
 if TYPE_CHECKING:
@@ -198,15 +198,11 @@ def fit(
     )
 
 
+@collection_paused()
 def _write_report(model: "Model", path: Path) -> None:
-    """Matplotlib makes many objects and little garbage, so the collector would only search in vain."""
-    gc.disable()
-    try:
-        from steadyrank.report import write_report
+    from steadyrank.report import write_report
 
-        write_report(model, path)
-    finally:
-        gc.enable()
+    write_report(model, path)
 
 
 def _logged_columns(table: "Table", linear: list[str]) -> list[Any]:

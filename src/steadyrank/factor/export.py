@@ -35,6 +35,7 @@ def as_posterior(state: Approximation) -> Posterior:
         scale_prior=state.row_scales,
         col_hints=state.row_prior.col_hints(),
         empty_row=average * table,
+        learned_from=int(state.col_counts.sum()),
         typical_count=float(max(side.block.total(side.counts.sum()) / state.height, 1)),
         typical_doubts=state.row_variances,
         **_one_row(rank, filled),

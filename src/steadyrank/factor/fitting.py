@@ -165,8 +165,9 @@ def _finish(schedule: Schedule, rng: np.random.Generator) -> dict[str, Any]:
     state, holdout, regressed = schedule.state, schedule.holdout, False
     findings: dict[str, Any] = {"rank_limited": schedule.rank_limited}
     if not state.col_prior.alike:
-        # Components go on trading rows, and noise, long after the predictions have settled.
-        schedule.converge(2, 12 if len(state.row_prior.mixture.weights) > 1 else 36, 0.01, schedule.faint)
+        if len(state.row_prior.mixture.weights) == 1:
+            schedule.converge(2, 36, 0.01, schedule.faint)
+        state.prune(schedule.faint)
         schedule.reshape_noise()
         regressed, state = schedule.try_regression(), schedule.state
     if isinstance(state.likelihood, ShapedNoise):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from steadyrank.core.progress import Reporter, Step
 from steadyrank.factor import shapes, starts
@@ -11,7 +12,7 @@ from steadyrank.factor.likelihoods import ShapedNoise, StudentNoise
 from steadyrank.factor.priors.pattern import PatternPrior
 from steadyrank.factor.priors.rows import looks_gaussian, split
 from steadyrank.factor.regression import Regression
-from steadyrank.factor.selection import Holdout
+from steadyrank.factor.selection import Gain, Holdout
 from steadyrank.factor.settings import SETTINGS
 from steadyrank.factor.sweep import Approximation
 
@@ -20,6 +21,7 @@ _JUDGED_EVERY = 3  # sweeps, once the noise has its shape and few cells change s
 _NOISELESS = 1e-6
 _HEAVY_DOF = 30
 _SMALLEST_OFFER = 8
+_MOST_MIXTURE_SWEEPS = 12
 
 
 class Schedule:
@@ -72,14 +74,27 @@ class Schedule:
         state = self.state
         for sweep in range(1, most + 1):
             before = state.likelihood.noise
-            state.sweep(judge=sweep % _JUDGED_EVERY == 1 or not isinstance(state.likelihood, ShapedNoise))
+            self._sweep(sweep)
             if sweep >= fewest:
                 state.prune(threshold)
-            self.done += (1 - self.done) / 15  # the number of sweeps is not known in advance
-            self.report(Step("fit", self.done, f"rank {state.rank}"))
             change = np.average(np.log(state.likelihood.noise / before), weights=state.col_counts)
             if sweep >= fewest and abs(change) < tolerance:
                 break
+
+    def _converge_while_helping(self) -> None:
+        """Components go on trading rows after the predictions have settled, and may then overfit."""
+        misses: list[NDArray] = []
+        for sweep in range(1, _MOST_MIXTURE_SWEEPS + 1):
+            self._sweep(sweep)
+            misses = [*misses[-2:], self.holdout.misses(self.state.predictions)]
+            if sweep > 3 and not self.holdout.gain_of(misses[-1], misses[0]).exceeds(0):
+                break
+
+    def _sweep(self, number: int) -> None:
+        state = self.state
+        state.sweep(judge=number % _JUDGED_EVERY == 1 or not isinstance(state.likelihood, ShapedNoise))
+        self.done += (1 - self.done) / 15  # the number of sweeps is not known in advance
+        self.report(Step("fit", self.done, f"rank {state.rank}"))
 
     def reshape_noise(self) -> None:
         if isinstance(old := self.state.likelihood, ShapedNoise):
@@ -91,12 +106,16 @@ class Schedule:
         filled = self.count >= before.height * width / 2 and before.side.limits is None
         if self.pinned or self.limit < width - 1 or not (filled and self.holdout.used):
             return False
-        regression = Regression(before)
-        gain = self.holdout.gain_of(regression.predictions, before.predictions, regression.deviations)
+        regression, misses = Regression(before), self.holdout.misses(before.predictions)
+
+        def gain_by(other: Regression | Approximation) -> Gain:
+            return self.holdout.gain_of(self.holdout.misses(other.predictions), misses, regression.deviations)
+
+        gain = gain_by(regression)
         if gain.mean < SETTINGS.regression_gain or not gain.exceeds(2):
             return False
         state = Regression(regression.as_factors()).as_factors()  # the second fills the gaps from the first
-        if not self.holdout.gain_of(state.predictions, before.predictions, regression.deviations).exceeds(1):
+        if not gain_by(state).exceeds(1):
             return False
         self.state = state
         self.reshape_noise()
@@ -129,7 +148,8 @@ class Schedule:
                 not self.state.col_prior.alike
                 and self.count * (self.state.rank + 2) ** 2 > SETTINGS.cheap_work
             )
-            if not (helping := gained > 0 and not (dear and gain.mean < SETTINGS.dear_gain)):
+            ample = self.state.rank < min(before.rank + offer // 2 + 1, self.limit)  # half the offer died
+            if not (helping := gained > 0 and not ample and not (dear and gain.mean < SETTINGS.dear_gain)):
                 break
             offer = max(2 * gained, _SMALLEST_OFFER)
         self.rank_limited |= helping and self.limit < self.side - 1
@@ -177,11 +197,16 @@ class Schedule:
         if looks_gaussian(state.side):
             return
         before = state.copy()
-        self._add_factors(max(state.rank // 2, _SMALLEST_OFFER), SETTINGS.faint_evidence)
+        if room := min(max(state.rank // 4, _SMALLEST_OFFER), max(self.limit - state.rank, 0)):
+            state.grow(room, self.rng)  # a factor that is faint in the whole table may be clear in a group
+            self.converge(2, 2)
         lengths = np.append(np.linalg.norm(state.means[:, :-2], axis=0), [0, 0])
         scales = state.side.scales(state.row_scales.dof)
         state.row_prior = split(state.row_prior.mixture, state.side, scales, lengths, parts, self.rng)
-        self.converge(8, 8)
+        # Sweeps raise the noise quickly, but lower it slowly.
+        noise = np.maximum(SETTINGS.mixture_noise * state.likelihood.noise, state.scales.least_noise)
+        state.likelihood = replace(state.likelihood, noise=noise)
+        self._converge_while_helping()
         # It has not converged yet, so where the tails are heavy it gets the benefit of the doubt.
         if not self.holdout.gain(state, before).exceeds(
             -1 if getattr(state.likelihood, "tolerance", 0) else 1

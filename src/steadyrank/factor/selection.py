@@ -14,7 +14,6 @@ from steadyrank.factor.posterior import HeldOutErrors, Posterior
 from steadyrank.factor.settings import SETTINGS
 from steadyrank.factor.sweep import Approximation
 
-Predictor = Callable[[NDArray, NDArray], NDArray]  # from rows and columns
 _FEWEST = 100  # observations, below which none is held out
 _GROSS = 10.0  # column units
 _LEVEL, _PRIOR_CELLS = 0.9, 100
@@ -66,11 +65,14 @@ class Holdout:
             gains += SETTINGS.shape_weight * (densities - gains)
         return self._averaged(gains)
 
-    def gain_of(self, ours: Predictor, theirs: Predictor, units: NDArray) -> Gain:
-        """Of one way to predict over another, with the errors in other `units`."""
-        rows, cols, values = (each[self.random] for each in (self.rows, self.cols, self.values))
-        errors = ((values - predict(rows, cols)) / units[cols] for predict in (ours, theirs))
-        return self._averaged(self._gaussian_gains(*errors))
+    def misses(self, predict: Callable[[NDArray, NDArray], NDArray]) -> NDArray:
+        """Of the random cells, from a function of their rows and columns."""
+        return self.values[self.random] - predict(self.rows[self.random], self.cols[self.random])
+
+    def gain_of(self, ours: NDArray, theirs: NDArray, units: NDArray | None = None) -> Gain:
+        """Of some `misses` over others, as means alone; perhaps in other `units` than the columns' own."""
+        divisors = 1 if units is None else units[self.cols[self.random]]
+        return self._averaged(self._gaussian_gains(ours / divisors, theirs / divisors))
 
     def interval_factor(self, state: Approximation, posterior: Posterior) -> float:
         """By how much the posterior's 90% intervals must widen to hold their share of the clean cells."""

@@ -17,6 +17,8 @@ class Settings:
     """A variance. Exact data is recovered to about its root."""
     single_precision_noise: float = 1e-3
     """Where each column's noise is above this share of its signal, float32 is enough."""
+    single_precision_learning: float = 1e-4
+    """The same while the columns are learned, in whose sums the rows' rounding errors cancel."""
 
     # The start, before the noise level is known.
     first_noise: float = 0.3
@@ -71,6 +73,8 @@ class Settings:
     rows_per_component: int = 80
     mixture_work: float = 4e9
     """A limit on components x rows x rank^3."""
+    mixture_noise: float = 0.4
+    """The share of the noise that is left when the rows are first split into components."""
     pattern_features: int = 64
 
     # Held-out cells and samples.

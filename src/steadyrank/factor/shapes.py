@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.factor.column_sample import ColumnSample
-from steadyrank.factor.likelihoods import ShapedNoise
+from steadyrank.factor.likelihoods import Cavity, ShapedNoise
 from steadyrank.factor.posterior.calibration import Calibration
 from steadyrank.factor.rows import RowModel
 from steadyrank.factor.settings import SETTINGS
@@ -41,13 +41,12 @@ def calibration(state: Approximation, rng: np.random.Generator) -> Calibration:
         )
         folds = rng.integers(_FOLDS, size=len(clean))
         for hidden in folds == np.arange(_FOLDS)[:, None]:
-            mixed, doubts = (
-                state.side.look(model, rows, hidden),
-                state.side.look(merged, rows, hidden).row_variances,
-            )
+            at = np.flatnonzero(hidden)
+            mixed = Cavity._make(each[at] for each in state.side.look(model, rows, hidden))
+            doubts = state.side.look(merged, rows, hidden).row_variances[at]
             mixed = mixed._replace(variances=mixed.variances + mixed.scales * (doubts - mixed.row_variances))
             for whole, part in zip(cells, mixed, strict=True):
-                whole[hidden] = part[hidden]
+                whole[at] = part
     return Calibration.of(ColumnSample.of(cells, clean, state.scales.least_noise), state.scales)
 
 

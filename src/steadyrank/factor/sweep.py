@@ -30,12 +30,12 @@ _LARGEST_TYPICAL_SCALE = 100.0
 _SMALL_TABLE = 20_000  # observations
 
 
-def working_precision(means: NDArray, noise: NDArray, alike: bool, count: float) -> type[np.floating]:
-    """Single precision, unless the noise is faint beside the columns' signals, or a table is too small to
-    gain.
-    """
+def working_precision(
+    means: NDArray, noise: NDArray, alike: bool, count: float, faint: float
+) -> type[np.floating]:
+    """Single, unless some noise is a `faint` share of its signal, or a table is too small to gain."""
     signals = np.einsum("ja,ja->j", means, means)
-    enough = (noise > SETTINGS.single_precision_noise * signals).all() and noise.min() > 1e-6
+    enough = (noise > faint * signals).all() and noise.min() > 1e-6
     return np.float32 if enough and (alike or count >= _SMALL_TABLE) else np.float64
 
 
@@ -74,9 +74,8 @@ class Approximation:
 
     @property
     def dtype(self) -> type[np.floating]:
-        return working_precision(
-            self.means, self.likelihood.noise, self.col_prior.alike, self.col_counts.sum()
-        )
+        facts = self.means, self.likelihood.noise, self.col_prior.alike, self.col_counts.sum()
+        return working_precision(*facts, SETTINGS.single_precision_learning)
 
     def copy(self) -> Self:
         other = copy.copy(self)

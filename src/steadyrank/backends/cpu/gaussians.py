@@ -14,7 +14,15 @@ from steadyrank.backends.cpu.kernels.lanes import LANES, aligned_empty, aligned_
 from steadyrank.backends.cpu.kernels.rows import PackedPrior, RowArrays, Scratch, solve_rows
 from steadyrank.backends.cpu.kernels.sparse import gather_wide, scatter_wide
 from steadyrank.backends.cpu.threads import parallel_map, ranges
-from steadyrank.backends.gaussians import LeftOut, MomentSums, RowSolver, RowSystem, SolvedRows, WeightedRows, lower_triangle
+from steadyrank.backends.gaussians import (
+    LeftOut,
+    MomentSums,
+    RowSolver,
+    RowSystem,
+    SolvedRows,
+    WeightedRows,
+    lower_triangle,
+)
 
 _PIECE_CELLS = 1 << 17  # so that the likelihood's temporaries stay in cache
 _PIECE_WORK = 2e9  # multiplications, so that Ctrl-C is heard

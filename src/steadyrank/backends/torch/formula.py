@@ -8,7 +8,10 @@ import torch
 from steadyrank.backends.torch.array import DeviceArray, tensor_of, to_device
 from steadyrank.backends.tracing import Trace
 
-_RENAMED = {"equal": torch.eq, "where": lambda condition, *others: torch.where(condition != 0, *others)}
+_RENAMED: dict[str, Any] = {
+    "equal": torch.eq,
+    "where": lambda condition, *others: torch.where(condition != 0, *others),
+}
 
 
 def run_on_device(trace: Trace, table: Any, cols: Any, arrays: Sequence[Any]) -> DeviceArray:

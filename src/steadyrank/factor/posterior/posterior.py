@@ -68,6 +68,8 @@ class Posterior:
     """Of clean observations."""
     row_patterns: NDArray = field(default_factory=lambda: np.empty(0))
     """For a well-filled table, the columns of each row's clean observations, as packed bits."""
+    learned_from: int = 0
+    """The number of observations that taught the columns."""
     typical_count: float = 1.0
     typical_doubts: NDArray
     """The variance that a row with the typical count adds in each column."""
@@ -120,7 +122,7 @@ class Posterior:
     def system(self) -> RowSystem:
         noise, alike = self.likelihood.noise, self.kind == "ratings"
         means = np.column_stack([self.col_factors, np.full(len(noise), float(alike)), self.col_offsets])
-        precision = working_precision(means, noise, alike, 0)
+        precision = working_precision(means, noise, alike, self.learned_from, SETTINGS.single_precision_noise)
         return RowSystem(means, self.col_covariances, noise, self.prior, self.scale_prior.dof, precision)
 
     def row_model(self, device: Device = None) -> RowModel:

@@ -26,6 +26,7 @@ def _from_version_1(content: Content) -> Content:
         "interval_factor": old["interval_factor"],
         "rank_limited": False,
         "copies_count_once": False,
+        "learned_from": 0,
         "likelihood": {
             "type": "student",
             "noise": np.maximum(old["col_noise"], 1e-10),

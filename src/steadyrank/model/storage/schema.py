@@ -135,7 +135,7 @@ _LIKELIHOOD = choice(
 _FACTORS = (
     "kind col_centres col_units col_factors col_offsets col_covariances col_hints "
     "empty_row row_factors row_offsets row_scales row_counts row_patterns typical_count typical_doubts "
-    "interval_factor rank_limited copies_count_once"
+    "interval_factor rank_limited copies_count_once learned_from"
 )
 _FACTOR_PARTS = {
     "likelihood": _LIKELIHOOD,

@@ -34,7 +34,7 @@ def run_on_host(
     shape, count = arrays[0].shape, arrays[0].size
     cols = cols if cols.shape == shape else np.broadcast_to(cols, shape)
     cols = np.ascontiguousarray(cols, np.uint32).ravel()
-    cells = [np.ascontiguousarray(each, np.float32).ravel() for each in arrays]
+    cells: list[NDArray] = [np.ascontiguousarray(each, np.float32).ravel() for each in arrays]
     if count < LANES:
         cols, *cells = (np.resize(each, LANES) for each in (cols, *cells))
     out = aligned_empty((len(trace.results), padded_width(count)), np.float32)

@@ -7,9 +7,10 @@ import numba
 from numba.extending import register_jitable
 
 from steadyrank.backends.cpu.kernels.sources import source_digest
+from steadyrank.core.garbage import collection_paused
 
 # Enough to vectorise sums. Full fastmath would also assume away NaN, which marks gaps.
-_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
@@ -18,9 +19,11 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     # Numba checks only the function's own file, but names the cached code after the function.
     function.__qualname__ += f"_{source_digest(function)}"
     try:
-        return numba.njit(cache=True, **options)(function)
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the install nor the user's cache folder is writable
-        return numba.njit(**options)(function)
+        compiled = numba.njit(**options)(function)
+    compiled.compile = collection_paused()(compiled.compile)  # it takes a seventh of the compiler's time
+    return compiled
 
 
 def bare_kernel(function: Callable[..., Any]) -> Any:

@@ -12,11 +12,9 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.extending import lower_builtin, type_callable
-from numpy.typing import NDArray
 
 from steadyrank.backends.cpu.kernels.instructions import INSTRUCTIONS
-from steadyrank.backends.cpu.kernels.jit import inlined
-from steadyrank.backends.cpu.kernels.lanes import Lanes, as_lanes, intrinsic, load, store
+from steadyrank.backends.cpu.kernels.lanes import Lanes, as_lanes, intrinsic
 
 
 @intrinsic
@@ -42,7 +40,9 @@ def put(typing: Any, array: Any, index: Any, value: Any) -> Any:
 def _row(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind = signature.args[0]
     rows = context.get_value_type(Lanes(kind.dtype)).as_pointer()
-    return builder.gep(builder.bitcast(context.make_array(kind)(context, builder, args[0]).data, rows), [args[1]])
+    return builder.gep(
+        builder.bitcast(context.make_array(kind)(context, builder, args[0]).data, rows), [args[1]]
+    )
 
 
 @intrinsic

@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 from steadyrank.backends.cpu.kernels.gaussian import sweep
 from steadyrank.backends.cpu.kernels.jit import bare_kernel, pasted, subroutine
 from steadyrank.backends.cpu.kernels.lane_math import get, put, where
-from steadyrank.backends.cpu.kernels.lanes import LANES, keep_loops_rolled, load, spread, store, total, transpose
+from steadyrank.backends.cpu.kernels.lanes import (
+    LANES,
+    keep_loops_rolled,
+    load,
+    spread,
+    store,
+    total,
+    transpose,
+)
 from steadyrank.backends.gaussians import LEAST_SHARE
 
 
@@ -122,7 +130,7 @@ def _shift_origin(form: NDArray, size: int, shifts: NDArray, image: NDArray) -> 
 
 @pasted
 def _shift_moments(moments: NDArray, size: int, shifts: NDArray, firsts: NDArray) -> None:
-    """From weighted moments of x - shifts to those of x. Their last row, the first moments, goes to `firsts`."""
+    """From weighted moments of x - shifts to those of x. Their last row also goes to `firsts`."""
     at, last = 0, size * (size - 1) // 2
     weight = get(moments, last + size - 1)
     for a in range(size):
@@ -172,7 +180,10 @@ def _add_up_components(first: int, rows: RowArrays, prior: PackedPrior, room: Sc
         share = where(share > LEAST_SHARE, share, 0) * load(rows.numbers, 2, first)
         if teach and total(share):
             put(taught, 0, get(taught, 0) + share)
-            weight, at = share * load(rows.numbers, 1, first) / (prior.dof + max(get(form, entries - 1), 0)), 0
+            weight, at = (
+                share * load(rows.numbers, 1, first) / (prior.dof + max(get(form, entries - 1), 0)),
+                0,
+            )
             for a in range(size):  # minus the mean, which has the same moments
                 put(mean, a, get(form, entries - size + a))
             put(mean, size - 1, -1)
