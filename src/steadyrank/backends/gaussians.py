@@ -80,11 +80,13 @@ class WeightedRows(NamedTuple):
     """How many of each row's cells tell of its scale."""
     shifts: NDArray
     """Added to each row's prior means. It may have no rows."""
+    patterns: dict[Any, Any] | None = None
+    """Where a solver may keep what it works out from `indptr` and `cols`, for their next pass."""
 
     def span(self, first: int, last: int) -> "WeightedRows":
         indptr, rows = self.indptr[first : last + 1], slice(first, last)
         cells = (each[indptr[0] : indptr[-1]] for each in self[1:4])
-        return WeightedRows._make([indptr - indptr[0], *cells, self.counts[rows], self.shifts[rows]])
+        return WeightedRows._make([indptr - indptr[0], *cells, self.counts[rows], self.shifts[rows], None])
 
 
 class LeftOut(NamedTuple):

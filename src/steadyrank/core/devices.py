@@ -8,7 +8,7 @@ Device = Any
 
 
 class OnDevice:
-    """The base of `gpu.array.DeviceArray`."""
+    """The base of `backends.torch.array.DeviceArray`."""
 
     device: Any
     size: Any

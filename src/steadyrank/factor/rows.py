@@ -86,6 +86,7 @@ class RowSide:
         self.limits: NDArray | None = None
         self.freedom: NDArray = self.weights[:0]
         self._held: dict[Device, list[NDArray]] = {}
+        self._patterns: dict[tuple, dict] = {}
 
     def censor(self, limits: NDArray) -> None:
         """`limits` has a `factor.limits.CELL` for each stored observation."""
@@ -248,7 +249,7 @@ class RowSide:
     def _solve(
         self, piece: RowPiece, model: RowModel, sums: MomentSums | None, leave_out: bool
     ) -> SolvedRows:
-        solved = model.solver.solve(self._weighted(piece, self._held_cells(model)), sums, leave_out)
+        solved = model.solver.solve(self._weighted(piece, model), sums, leave_out)
         self.means[piece.rows], self.misfits[piece.rows] = solved.means, solved.misfits
         return solved
 
@@ -260,12 +261,15 @@ class RowSide:
             ]
         return self._held[model.device]
 
-    def _weighted(self, piece: RowPiece, held: list[NDArray] | None = None) -> WeightedRows:
-        cols, values = held or (self.block.cols, self.block.values)
+    def _weighted(self, piece: RowPiece, model: RowModel | None = None) -> WeightedRows:
+        """On the host, or with what the `model`'s solver holds already."""
+        cols, values = self._held_cells(model) if model else (self.block.cols, self.block.values)
         sites = values if self.site_values is self.block.values else self.site_values
         cells = (each[piece.places] for each in (cols, sites, self.weights))
-        shifts = self.shifts[piece.rows] if len(self.shifts) else self.shifts
-        return WeightedRows._make([piece.indptr, *cells, self.counts[piece.rows], shifts])
+        shifts, patterns = self.shifts[piece.rows] if len(self.shifts) else self.shifts, None
+        if model and isinstance(piece.rows, slice):
+            patterns = self._patterns.setdefault((model.device, piece.rows.start, piece.rows.stop), {})
+        return WeightedRows._make([piece.indptr, *cells, self.counts[piece.rows], shifts, patterns])
 
     def cavity(self, piece: RowPiece, left_out: LeftOut, model: RowModel) -> Cavity:
         """Single precision is enough for all but the values and their means."""

@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+from formula_cases import EVERY_INSTRUCTION, formula_case
 from numpy.testing import assert_allclose
 from scipy.sparse import coo_array
 
@@ -15,13 +16,13 @@ if DEVICE.type == "cpu":
     os.environ["TRITON_INTERPRET"] = "1"
 pytest.importorskip("triton")
 
-from steadyrank.backends.torch import fused, kernels, pattern  # noqa: E402
+from steadyrank.backends.torch import formula, fused, gaussians, kernels, pattern  # noqa: E402
 from steadyrank.backends.torch.array import to_device  # noqa: E402
 
 
 @pytest.fixture(params=[np.float32, np.float64])
 def dtype(request, monkeypatch):
-    for module in kernels, pattern:
+    for module in formula, gaussians, kernels, pattern:
         monkeypatch.setattr(module, "fused_kernels", lambda device: fused)
     return request.param
 
@@ -59,3 +60,26 @@ def test_a_step_of_the_dense_solver(dtype):
         )
     for expected, found in zip(*results, strict=True):
         assert_allclose(np.asarray(found), expected, *2 * [300 * np.finfo(dtype).eps])
+
+
+@pytest.mark.parametrize("size", [2, 7, 20])
+def test_elimination_inverts(dtype, size):
+    halves = np.random.default_rng(size).standard_normal((3, 2, size, 3 * size))
+    forms = halves @ halves.mT
+    swept = torch.tensor(forms.astype(dtype), device=DEVICE)
+    log_dets, swept = gaussians._eliminate(swept).cpu(), swept.cpu()
+    precisions, pulls, close = (
+        forms[..., :-1, :-1],
+        forms[..., :-1, -1:],
+        {"atol": 3000 * np.finfo(dtype).eps},
+    )
+    assert_allclose(log_dets, np.linalg.slogdet(precisions)[1], **close)
+    assert_allclose(swept[..., :-1, :-1], -np.linalg.inv(precisions), **close)
+    assert_allclose(swept[..., -1:, :-1].mT, means := np.linalg.solve(precisions, pulls), **close)
+    assert_allclose(swept[..., -1:, -1:], forms[..., -1:, -1:] - pulls.mT @ means, **close)
+
+
+def test_a_formula_as_one_kernel(dtype):
+    table, cols, cells, expected = formula_case(1500, dtype)
+    found = EVERY_INSTRUCTION(table, to_device(cols, DEVICE), to_device(cells[0], DEVICE), cells[1])
+    assert_allclose(np.asarray(found), expected, rtol=2e-5, atol=1e-6)

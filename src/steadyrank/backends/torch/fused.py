@@ -8,13 +8,14 @@ from torch import Tensor
 
 _CELLS = 2048  # of a dense array, for one program
 _SUMS = 6
-_OPTIONS = {"enable_fp_fusion": True}  # left unset, it draws a warning
+LARGEST_FORM = 128  # that one program holds in its registers
+OPTIONS = {"enable_fp_fusion": True}  # left unset, it draws a warning
 
 
 def shifted_residual(data: Tensor, fitted: Tensor, twin: Tensor, dual: Tensor, steps: Tensor) -> Tensor:
     out = fitted.new_empty(len(fitted))
     _shift[(triton.cdiv(len(out), _CELLS),)](
-        data, fitted, twin, dual, steps, out, len(out), _CELLS, **_OPTIONS
+        data, fitted, twin, dual, steps, out, len(out), _CELLS, **OPTIONS
     )
     return out
 
@@ -23,7 +24,7 @@ def update_twin(fitted: Tensor, *others: Tensor) -> tuple[Tensor, Tensor]:
     """The sums have a line for each program."""
     programs = triton.cdiv(len(fitted), _CELLS)
     target, sums = fitted.new_empty(len(fitted)), fitted.new_empty((programs, _SUMS))
-    _update[(programs,)](fitted, *others, target, sums, len(fitted), _CELLS, **_OPTIONS)
+    _update[(programs,)](fitted, *others, target, sums, len(fitted), _CELLS, **OPTIONS)
     return target, sums
 
 
@@ -32,7 +33,7 @@ def sample(rows: Tensor, cols: Tensor, left: Tensor, right: Tensor) -> Tensor:
     lanes = min(triton.next_power_of_2(width), 64)
     cells = 4096 // max(lanes, 16)
     _sample[(triton.cdiv(len(out), cells),)](
-        rows, cols, left, right, out, len(out), width, cells, lanes, **_OPTIONS
+        rows, cols, left, right, out, len(out), width, cells, lanes, **OPTIONS
     )
     return out
 
@@ -50,8 +51,17 @@ def add_products(segments: Tensor, owners: Tensor, others: Tensor, order: Any, *
         1024 // max(lanes, 32),
         lanes,
         num_warps=1,
-        **_OPTIONS,
+        **OPTIONS,
     )
+
+
+def eliminate(forms: Tensor, least_pivot: float) -> Tensor:
+    log_dets, size = forms.new_empty(forms.shape[:-2]), forms.shape[-1]
+    side = triton.next_power_of_2(size)
+    _eliminate[(log_dets.numel(),)](
+        forms, log_dets, size, least_pivot, side, num_warps=max(side * side // 512, 1), **OPTIONS
+    )
+    return log_dets
 
 
 @triton.jit
@@ -114,3 +124,23 @@ def _gather(
         products += tl.load(values + at, inside, 0)[:, None] * terms
     out += tl.load(owners + segment).to(tl.int64) * width
     tl.atomic_add(out + lanes, tl.sum(products, 0), lanes < width, sem="relaxed")
+
+
+@triton.jit(do_not_specialize=["size"])
+def _eliminate(forms, log_dets, size, LEAST: tl.constexpr, SIDE: tl.constexpr):
+    down, across = tl.arange(0, SIDE)[:, None], tl.arange(0, SIDE)[None, :]
+    at, inside = (
+        (tl.program_id(0).to(tl.int64) * size + down) * size + across,
+        (down < size) & (across < size),
+    )
+    form = tl.load(forms + at, inside, 0)
+    log_det = tl.zeros((), form.dtype)
+    for pivot in range(size - 1):
+        row = tl.sum(tl.where(down == pivot, form, 0), 0)[None, :]
+        column = tl.sum(tl.where(across == pivot, form, 0), 1)[:, None]
+        diagonal = tl.maximum(tl.sum(tl.where(across == pivot, row, 0)), LEAST)
+        log_det += tl.log(diagonal)
+        form = tl.where((down == pivot) | (across == pivot), 0, form)
+        form -= tl.where(down == pivot, -1, column) * (tl.where(across == pivot, -1, row) / diagonal)
+    tl.store(forms + at, form, inside)
+    tl.store(log_dets + tl.program_id(0), log_det)

@@ -1,7 +1,8 @@
 """The rows' Gaussian posteriors on a PyTorch device."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from steadyrank.backends.cpu.kernels.lanes import LANES
+from steadyrank.backends.cpu.kernels.lanes import padded_width
 from steadyrank.backends.gaussians import (
     LEAST_PIVOT,
     LEAST_SHARE,
@@ -19,11 +20,13 @@ from steadyrank.backends.gaussians import (
     RowSystem,
     SolvedRows,
     WeightedRows,
+    lower_triangle,
     without_cell,
 )
 from steadyrank.backends.torch.array import DeviceArray, tensor_of, to_device
+from steadyrank.backends.torch.device import fused_kernels
 from steadyrank.backends.torch.pattern import SparsityPattern
-from steadyrank.backends.torch.transfer import download
+from steadyrank.backends.torch.transfer import download, upload
 
 ENTRIES = 1 << 28  # the largest temporary, in numbers
 _PIECE_CELLS = 1 << 24
@@ -33,13 +36,13 @@ class DeviceRowSolver(RowSolver):
     piece_cells = _PIECE_CELLS
 
     def __init__(self, system: RowSystem, device: torch.device) -> None:
-        self.system, self.device = system, device
-        self.means, covariances, self.noise, self.prior_means, self.log_weights, self.prior_precisions = map(
-            self._sent, (*system[:3], system.mixture.means, *system.mixture.natural())
+        self.system, self.device, self.packing = system, device, _packing(system.means.shape[1], device)
+        self.means, covariances, self.noise, self.log_weights, self.prior_forms = map(
+            self._sent, (*system[:3], *system.mixture.forms())
         )
         covariances = covariances if covariances.ndim == 3 else torch.diag_embed(covariances)
-        self.variances, self.squares = covariances.diagonal(0, 1, 2), _packed(_outer(self.means))
-        self.moments = self.squares + _packed(covariances)
+        self.variances, self.squares = covariances.diagonal(0, 1, 2), self.packing.packed(_outer(self.means))
+        self.moments = self.squares + self.packing.packed(covariances)
 
     def hold(self, array: NDArray) -> NDArray:
         return to_device(array.view(np.int32) if array.dtype == np.uint32 else array, self.device)
@@ -49,104 +52,123 @@ class DeviceRowSolver(RowSolver):
 
     def no_sums(self) -> MomentSums:
         components = self.means.new_zeros(
-            (len(self.prior_means), 1 + self.moments.shape[1]), dtype=torch.float64
+            (len(self.prior_forms), 1 + self.moments.shape[1]), dtype=torch.float64
         )
         return MomentSums._make(
             map(DeviceArray, (torch.zeros_like(self.moments), torch.zeros_like(self.means), components))
         )
 
     def solve(self, rows: WeightedRows, sums: MomentSums | None, leave_out: bool) -> SolvedRows:
-        indptr, cols = (tensor_of(self.hold(part)).int() for part in rows[:2])
-        values, weights, counts, shifts = map(self._sent, rows[2:])
-        shifts = shifts if len(shifts) else counts.new_zeros(len(counts), self.means.shape[1])
-        precisions, solved = weights.clamp(min=0) / self.noise[cols], []
-        for span in _slices(len(counts), self.prior_precisions.numel()):
-            ends = indptr[span.start : span.stop + 1]
-            cells = slice(rows.indptr[span.start], rows.indptr[span.stop])
-            batch = _Batch(ends - cells.start, cols[cells], len(self.means), values[cells], precisions[cells])
-            solved.append(self._solved(batch, self.system.dof + counts[span], shifts[span], sums, leave_out))
-        means, misfits, shares, *left_out = map(torch.cat, zip(*solved, strict=True))
-        found = LeftOut._make(map(DeviceArray, left_out))
-        return SolvedRows(download(means), download(misfits), download(shares), found)
+        values, weights, freedom = map(self._sent, (rows.values, rows.weights, self.system.dof + rows.counts))
+        cols, solved = tensor_of(self.hold(rows.cols)).int(), []
+        precisions = weights.clamp(min=0) / self.noise[cols]
+        for span in _slices(len(freedom), self.prior_forms.numel()):
+            cells, key = slice(rows.indptr[span.start], rows.indptr[span.stop]), (span.start, span.stop)
+            patterns = {} if rows.patterns is None else rows.patterns
+            if key not in patterns:
+                lengths = upload(
+                    np.diff(rows.indptr[span.start : span.stop + 1]).astype(np.int32), self.device
+                )
+                owners = torch.repeat_interleave(lengths, output_size=cells.stop - cells.start)
+                patterns[key] = SparsityPattern(owners, cols[cells], (len(lengths), len(self.means)))
+            shifts = self._sent(rows.shifts[span]) if len(rows.shifts) else None
+            batch = _Batch(patterns[key], values[cells], precisions[cells], freedom[span], shifts)
+            solved.append(self._solved(batch, sums, leave_out))
+        by_row, *left_out = solved[0] if len(solved) == 1 else map(torch.cat, zip(*solved, strict=True))
+        found, size = download(by_row), self.means.shape[1]
+        cavities = LeftOut._make(map(DeviceArray, left_out))
+        return SolvedRows(found[:, :size], found[:, size], found[:, size + 1 :], cavities)
 
-    def _solved(
-        self, batch: "_Batch", freedom: Tensor, shifts: Tensor, sums: MomentSums | None, leave_out: bool
-    ) -> list[Tensor]:
-        dof, centres = self.system.dof, (self.prior_means + shifts[:, None])[..., :-1]
-        pulls = torch.einsum("pab,npb->npa", self.prior_precisions[:, :-1, :-1], centres)
-        forms = self._evidence(batch)[:, None] + self.prior_precisions
-        forms[..., -1, :-1] -= pulls
-        forms[..., :-1, -1] -= pulls
-        forms[..., -1, -1] += (pulls * centres).sum(2)
+    def _solved(self, batch: "_Batch", sums: MomentSums | None, leave_out: bool) -> list[Tensor]:
+        """The rows' means, misfits and shares side by side, and then the fields of `LeftOut`."""
+        dof, pattern, freedom = self.system.dof, batch.pattern, batch.freedom[:, None]
+        forms = self._evidence(batch)[:, None] + self.prior_forms
         log_dets = _eliminate(forms)
-        misfits, means = forms[..., -1, -1].clamp(min=0), pad(-forms[..., -1, :-1], (0, 1), value=1)
-        covariances = pad(-forms[..., :-1, :-1], (0, 1, 0, 1))
-        shares = (self.log_weights - (log_dets + freedom[:, None] * (dof + misfits).log()) / 2).softmax(1)
+        misfits, centred = forms[..., -1, -1].clamp(min=0), pad(-forms[..., -1, :-1], (0, 1), value=1)
+        means, spreads = centred if batch.shifts is None else centred + batch.shifts[:, None], misfits + dof
+        covariances = self.packing.packed(forms) * self.packing.covariance_signs
+        shares = (self.log_weights - torch.addcmul(log_dets, freedom, spreads.log()) / 2).softmax(1)
         if sums is not None:
             moments, targets, components = map(tensor_of, sums)
-            taught = shares * (shares > LEAST_SHARE)
-            weights = (taught * freedom[:, None] / (dof + misfits))[..., None]
-            spreads = taught[..., None] * _packed(covariances)
-            components[:, 0] += taught.sum(0)
-            components[:, 1:] += (spreads + weights * _packed(_outer(means - shifts[:, None]))).sum(
-                0, dtype=torch.float64
-            )
-            moments += batch.transposed_times(
-                batch.precisions, (spreads + weights * _packed(_outer(means))).sum(1)
-            )
-            targets += batch.transposed_times(batch.precisions * batch.values, (weights * means).sum(1))
-        mean, misfit = torch.einsum("np,npa->na", shares, means), (shares * misfits).sum(1)
+            taught = (shares * (shares > LEAST_SHARE))[..., None]
+            weights, doubts = taught * (freedom / spreads)[..., None], taught * covariances
+            own = torch.addcmul(doubts, weights, self.packing.packed(_outer(centred)))
+            components += torch.cat([taught, own], 2).sum(0, dtype=torch.float64)
+            if batch.shifts is not None:
+                own = torch.addcmul(doubts, weights, self.packing.packed(_outer(means)))
+            moments += pattern.transposed_times(batch.precisions, own.sum(1))
+            targets += pattern.transposed_times(batch.precisions * batch.values, (weights * means).sum(1))
+        mean, misfit = (shares[:, None] @ means)[:, 0], (shares * misfits).sum(1)
+        by_row = torch.column_stack([mean, misfit, shares])
         if not leave_out:
-            return [mean, misfit, shares, *[misfit[:0]] * len(LeftOut._fields)]
-        covariance = torch.einsum("np,npab->nab", shares, covariances)
-        doubled = _packed(2 * covariance - torch.diag_embed(covariance.diagonal(0, 1, 2)))
+            return [by_row, *[misfit[:0]] * len(LeftOut._fields)]
+        doubled = (shares[:, None] @ covariances)[:, 0] * self.packing.multiples
         per_cell = (
             batch.precisions,
             batch.values,
-            batch.sample(mean, self.means),
-            batch.sample(doubled, self.squares).clamp(min=0),
-            batch.sample(mean**2, self.variances),
-            misfit[batch.rows],
-            freedom[batch.rows],
+            pattern.sample(mean, self.means),
+            pattern.sample(doubled, self.squares).clamp(min=0),
+            pattern.sample(mean**2, self.variances),
+            misfit[pattern.rows],
+            batch.freedom[pattern.rows],
         )
-        return [mean, misfit, shares, *map(tensor_of, without_cell(*map(DeviceArray, per_cell), dof=dof))]  # type: ignore[misc]
+        return [by_row, *map(tensor_of, without_cell(*map(DeviceArray, per_cell), dof=dof))]  # type: ignore[misc]
 
     def _evidence(self, batch: "_Batch") -> Tensor:
-        """For each row, the form of sum precision * (x . z - y)^2."""
-        size, pulls = self.means.shape[1], batch.precisions * batch.values
-        down, across = torch.tril_indices(size, size, device=self.device)
-        forms, targets = pulls.new_empty(batch.shape[0], size, size), batch.times(pulls, self.means)
-        forms[:, down, across] = forms[:, across, down] = batch.times(batch.precisions, self.moments)[
-            :, : len(down)
-        ]
+        """For each row, the form of sum precision * (x . z - y)^2, with its origin at the row's shift."""
+        times, pulls = batch.pattern.times, batch.precisions * batch.values
+        forms, targets = (
+            times(batch.precisions, self.moments)[:, self.packing.square],
+            times(pulls, self.means),
+        )
+        targets[:, -1:] -= times(pulls * batch.values, pulls.new_full((len(self.means), 1), 0.5))
         forms[:, -1] -= targets
         forms[:, :, -1] -= targets
-        forms[:, -1, -1] += batch.times(pulls * batch.values, pulls.new_ones(len(self.means), 1))[:, 0]
+        if batch.shifts is not None:
+            forms[:, -1:] += batch.shifts[:, None] @ forms
+            forms[:, :, -1:] += forms @ batch.shifts[..., None]
         return forms
 
     def _sent(self, array: NDArray) -> Tensor:
         return tensor_of(self.hold(array).astype(self.system.dtype, copy=False))
 
 
-class _Batch(SparsityPattern):
-    """Some rows' cells in CSR order."""
+class _Batch(NamedTuple):
+    """Some rows, and their cells in CSR order."""
 
-    def __init__(self, indptr: Tensor, cols: Tensor, width: int, values: Tensor, precisions: Tensor) -> None:
-        super().__init__(
-            torch.repeat_interleave(indptr.diff(), output_size=len(cols)), cols, (len(indptr) - 1, width)
-        )
-        self.values, self.precisions = values, precisions
+    pattern: SparsityPattern
+    values: Tensor
+    precisions: Tensor
+    freedom: Tensor
+    shifts: Tensor | None
+
+
+class _Packing(NamedTuple):
+    """Between square matrices and packed ones, which repeat their first entry to fill whole lanes."""
+
+    places: Tensor
+    square: Tensor
+    multiples: Tensor
+    """How often each packed entry stands in the square."""
+    covariance_signs: Tensor
+    """By which a swept form's entries become those of the covariance."""
+
+    def packed(self, matrices: Tensor) -> Tensor:
+        return matrices.flatten(-2)[..., self.places]
+
+
+@cache
+def _packing(size: int, device: torch.device) -> _Packing:
+    (down, across), square = lower_triangle(size), np.empty((size, size), int)
+    square[down, across] = square[across, down] = range(len(down))
+    lines = down * size + across, (2 - (down == across)).astype(np.int8), -(down < size - 1).astype(np.int8)
+    places, multiples, signs = (np.pad(line, (0, padded_width(len(down)) - len(down))) for line in lines)
+    return _Packing._make(upload(each, device) for each in (places, square, multiples, signs))
 
 
 def _slices(count: int, entries_each: int) -> Iterator[slice]:
     step = max(ENTRIES // entries_each, 1)
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
-
-
-def _packed(matrices: Tensor) -> Tensor:
-    """Packed, and filled up to whole lanes as on the host."""
-    down, across = torch.tril_indices(*matrices.shape[-2:], device=matrices.device)
-    return pad(matrices[..., down, across], (0, -len(down) % LANES))
 
 
 def _outer(vectors: Tensor) -> Tensor:
@@ -158,6 +180,9 @@ def _eliminate(forms: Tensor) -> Tensor:
 
     Unlike Cholesky, it survives a pivot lost to rounding.
     """
+    fused = fused_kernels(forms.device)
+    if fused and forms.shape[-1] <= fused.LARGEST_FORM and forms.is_contiguous():
+        return fused.eliminate(forms, LEAST_PIVOT)
     log_dets = forms.new_zeros(forms.shape[:2])
     for pivot in range(forms.shape[-1] - 1):
         diagonal = forms[..., pivot, pivot, None].clamp(min=LEAST_PIVOT)
