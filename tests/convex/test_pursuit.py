@@ -196,3 +196,20 @@ def test_repeated_cells_are_refused_by_name():
     data = observed(spiked(gaps=0))
     with pytest.raises(ValueError, match="row 0, column 3 is observed more than once"):
         sr.pcp(data.take(np.r_[: len(data), 3]))
+
+
+@pytest.mark.parametrize("bounds", [None, (0, 90)])
+def test_the_whole_gram_matrix_gives_the_same_optimum_sooner(monkeypatch, bounds):
+    """A tall, noisy matrix with a dominant mean, as in video."""
+    rng = np.random.default_rng(0)
+    data = 80 + rng.standard_normal((3000, 8)) @ rng.standard_normal((8, 80))
+    data += 0.3 * rng.standard_normal(data.shape) + 30 * (rng.random(data.shape) < 0.03)
+    whole = sr.pcp(data, bounds=bounds)
+    monkeypatch.setattr("steadyrank.convex.solvers.thresholding._WORTH", 0)
+    within = sr.pcp(data, bounds=bounds)
+    low_rank = whole.low_rank()
+    objective = np.linalg.norm(low_rank, "nuc") + np.abs(data - low_rank).sum() / np.sqrt(len(data))
+    assert whole.objective == pytest.approx(objective, rel=1e-9)
+    assert whole.objective == pytest.approx(within.objective, rel=1e-3)
+    assert whole.converged
+    assert whole.n_iter < within.n_iter

@@ -45,7 +45,7 @@ def factor_svd(left: NDArray, right: NDArray, total: Total) -> Factors:
     if left.dtype == np.float32 and (_collinear(left_gram, to_left) or _collinear(right_gram, to_right)):
         exact = factor_svd(left.astype(float), right.astype(float), total)
         return Factors(exact.left.astype(left.dtype), exact.values, exact.right.astype(right.dtype))
-    small = _rotated(to_left, (to_left.T @ left_gram) @ (right_gram @ to_right), to_right)
+    small = _rotated(to_left, product(product(to_left.T, left_gram), product(right_gram, to_right)), to_right)
     return Factors(
         product(left, small.left.astype(left.dtype)),
         small.values,
@@ -85,4 +85,4 @@ def _rotated(left: NDArray, core: NDArray, right: NDArray) -> Factors:
     """`left @ core @ right.T` with the core made diagonal: an SVD, if `left` and `right` are orthonormal."""
     rotate_left, values, rotate_right = svd(core)
     rank = np.count_nonzero(values > 1e-15 * values.max(initial=0))
-    return Factors(left @ rotate_left[:, :rank], values[:rank], right @ rotate_right[:rank].T)
+    return Factors(product(left, rotate_left[:, :rank]), values[:rank], product(right, rotate_right[:rank].T))

@@ -1,12 +1,11 @@
 """The solver for dense data: the inexact augmented Lagrangian method (ADMM).
 
 The low-rank matrix has a twin that carries the loss, and another for the box if there is one. Each
-iteration is one sweep over the data, which updates the twins and multiplies by a basis, and then a
-thresholded SVD within that basis. The twins never hold the outliers, so their size costs no precision.
+iteration is one sweep over the data, which updates the twins, and then a
+thresholded SVD. The twins never hold the outliers, so their size costs no precision.
 """
 
 from collections.abc import Iterator
-from functools import partial
 from math import sqrt
 from typing import NamedTuple
 
@@ -14,13 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.backends.block import Block, Panel
-from steadyrank.backends.cpu.products import product
-from steadyrank.backends.linalg import orthonormal, whitener
 from steadyrank.convex.duality.box import least_product
 from steadyrank.convex.duality.certificate import OUTLIER_LIMIT
 from steadyrank.convex.duality.dual import Dual
 from steadyrank.convex.duality.problem import Iterate, Problem
-from steadyrank.convex.factors import Factors, factor_svd
+from steadyrank.convex.factors import Factors
 from steadyrank.convex.solvers.pace import (
     COMPLEMENTARITY_WEIGHT,
     Misfit,
@@ -29,6 +26,7 @@ from steadyrank.convex.solvers.pace import (
     first_smoothing,
     needs_double,
 )
+from steadyrank.convex.solvers.thresholding import Thresholder
 from steadyrank.losses.outliers import PanelMap
 
 MAX_ITER = 5000
@@ -41,7 +39,6 @@ _ADAPTIVE_ITERATIONS = 100  # after these the step's changes shrink like 1 / ite
 _BOX_WEIGHT = 5  # the certificate moves the whole matrix to bring the box's worst cell inside
 _DUAL_WEIGHT = 1.5  # the dual error is a mean over directions, and the certificate pays for the worst
 _LATE = 30  # in tolerances
-_CROWDED, _WIDENING = 0.85, 1.3  # a last singular value this near the threshold widens the spare basis so
 
 
 def iterate(problem: Problem, start: Factors | None) -> Iterator[Iterate]:
@@ -89,20 +86,21 @@ class _Admm:
     def __init__(self, problem: Problem, start: Factors, dtype: type) -> None:
         self.problem, self.block = problem, problem.block.astype(dtype)
         self.twins = [_Twin(self.block) for _ in range(2 if problem.bounds else 1)]
-        self.left, self.right = self.block.prepare(start.scaled_left()), self.block.prepare(start.right)
-        self.values, self.rng = start.values, np.random.default_rng(0)
-        self.basis = self.widened(start.right, max(start.rank + 16, min(self.block.shape[1] // 16, 64), 24))
+        self.low_rank = Thresholder(problem, self.block, start)
         self.step = self.next_step = self.variance = self.first_step(start.rank > 0)
         self.relaxation, self.refinement = 1.0, Refinement(problem)
         self.places = {panel.rows.start: place for place, panel in enumerate(self.block.panels)}
-        self.iteration = self.least_spare = 0
+        self.iteration = 0
+
+    def fitted(self, panel: Panel) -> NDArray:
+        return panel.sample(self.low_rank.left, self.low_rank.right)
 
     def first_step(self, warm: bool) -> float:
         """A threshold above the spectral norm of what the first sweep takes for noise."""
         problem, block, size = self.problem, self.block, _FIRST_SIZE * self.problem.scale
 
         def sizes(panel: Panel) -> float:
-            return np.abs(block.residual(panel, panel.sample(self.left, self.right))).clip(0, size).sum()
+            return np.abs(block.residual(panel, self.fitted(panel))).clip(0, size).sum()
 
         if warm:
             size = max(block.sum_over_cells(sizes) / block.count, 1e-6 * size)
@@ -110,7 +108,7 @@ class _Admm:
 
     def use_double(self) -> None:
         self.block = self.problem.block.astype(float)
-        self.left, self.right = self.block.prepare(self.left), self.block.prepare(self.right)
+        self.low_rank.move_to(self.block)
         for twin in self.twins:
             twin.matrix = twin.matrix.astype(float)
             twin.dual = twin.dual.astype(float)
@@ -120,21 +118,19 @@ class _Admm:
         return np.array(steps, self.block.dtype)
 
     def sweep(self) -> Iterate:
-        """Update the twins. On the way, for their sum X, take `image` = X basis, and X' image."""
+        """Update the twins. On the way, show their sum to the thresholder."""
         problem, block, bounds = self.problem, self.block, self.problem.bounds
-        box_steps, basis = self.steps(self.step), block.prepare(self.basis)
+        box_steps = self.steps(self.step)
 
         def shifted(panel: Panel) -> NDArray:
-            return self.twins[0].shifted(
-                panel, block.values[panel.index], panel.sample(self.left, self.right), box_steps
-            )
+            return self.twins[0].shifted(panel, block.values[panel.index], self.fitted(panel), box_steps)
 
         split, self.variance = problem.loss.split(block, shifted, self.step, self.variance, accuracy=0.7)
         loss_steps, sums = self.steps(self.variance), np.zeros((len(block.panels), 2, 6))
-        self.image = block.empty((block.shape[0], basis.shape[1]), block.dtype)
+        self.low_rank.begin()
 
         def visit(panel: Panel) -> NDArray:
-            fitted, own = panel.sample(self.left, self.right), sums[self.places[panel.rows.start]]
+            fitted, own = self.fitted(panel), sums[self.places[panel.rows.start]]
             target, own[0] = self.twins[0].update(
                 panel, block.values[panel.index], fitted, split.noise, loss_steps
             )
@@ -148,8 +144,7 @@ class _Admm:
                     box_steps,
                 )
                 target += boxed
-            image = np.matmul(target, basis, out=self.image[panel.rows])
-            return np.concatenate([target.T @ image, image.T @ image])
+            return self.low_rank.take(panel, target)
 
         self.products = block.sum_over_cells(visit)
         loss_sums, box_sums = (
@@ -159,23 +154,23 @@ class _Admm:
         return self.state(loss_sums, box_sums)
 
     def state(self, loss: _SweepSums, box: _SweepSums) -> Iterate:
-        problem, block, rank = self.problem, self.block, len(self.values)
+        problem, block, values = self.problem, self.block, self.low_rank.values
+        rank = len(values)
         excess = loss.misfit.cost(problem, self.variance - self.step)
         excess = excess + COMPLEMENTARITY_WEIGHT * loss.complementarity + _BOX_WEIGHT * box.complementarity
-        self.primal_error = excess / (float(self.values.sum()) + loss.cost + excess + 1e-300)
+        self.primal_error = excess / (float(values.sum()) + loss.cost + excess + 1e-300)
         self.dual_error = sqrt((loss.moved + box.moved) / max(rank, 1)) / self.step
         estimate = self.primal_error + _DUAL_WEIGHT * self.dual_error
-        self.refinement.update(self.values, loss.misfit, estimate, self.variance - self.step)
+        self.refinement.update(values, loss.misfit, estimate, self.variance - self.step)
         dual = Dual([(block, twin.dual) for twin in self.twins])
         if bounds := problem.bounds:
             push = self.twins[1].dual
             dual = dual._replace(
                 box_value=block.sum_over_cells(lambda panel: least_product(push[panel.index], bounds))
             )
-        factors = partial(factor_svd, self.left, self.right, block.total)
-        sensitivity = float(self.values[0]) / self.step if rank else 0.0
+        sensitivity = float(values[0]) / self.step if rank else 0.0
         return Iterate(
-            factors,
+            self.low_rank.factors,
             rank,
             dual,
             self.variance,
@@ -186,20 +181,9 @@ class _Admm:
         )
 
     def threshold(self) -> None:
-        """The thresholded SVD of X projected on the span of `image`, then the next basis and step."""
-        width, twins = self.block.shape[1], len(self.twins)
-        to_orthonormal = whitener(self.products[width:])
-        # In double precision: when the image is nearly of lower rank, these products cancel.
-        projected = product(self.products[:width].astype(float), to_orthonormal / twins)
-        squares, rotation = np.linalg.eigh(product(projected.T, projected))
-        lost = squares.searchsorted(1e-15 * squares[-1], "right") if len(squares) else 0
-        singular, rotation = np.sqrt(squares[lost:][::-1]), rotation[:, lost:][:, ::-1]
-        basis = product(projected, rotation / singular)
-        self.values, _ = self.problem.shrink(singular, self.next_step / twins)
-        rank = len(self.values)
-        mix = product(to_orthonormal, rotation[:, :rank] * self.values)
-        self.left, self.right = self.image, self.block.prepare(product(basis[:, :rank], mix.T))
-        self.basis = self.widened(basis, rank + self.spare_directions(singular * twins / self.next_step))
+        """Take the next low-rank matrix, and the next step."""
+        late = self.primal_error + self.dual_error < _LATE * self.problem.tol and not self.refinement.active
+        self.low_rank.finish(self.products, len(self.twins), self.next_step, late)
 
         # The usual ever-falling step ends at a feasible point that is not optimal. This one keeps the
         # two errors level, and changes less and less, as ADMM's convergence needs.
@@ -215,21 +199,3 @@ class _Admm:
             self.next_step * factor ** min(_ADAPTIVE_ITERATIONS / self.iteration, 1),
         )
         self.relaxation = 1.0 if self.refinement.active else _RELAXATION
-
-    def spare_directions(self, over_threshold: NDArray) -> int:
-        """How far the next basis goes past the rank, given the singular values in this one."""
-        rank = len(self.values)
-        late = self.primal_error + self.dual_error < _LATE * self.problem.tol and not self.refinement.active
-        # In a crowd at the threshold, a direction outside the basis takes many sweeps to come into it.
-        if late and len(over_threshold) and over_threshold[-1] > _CROWDED:
-            self.least_spare = max(self.least_spare, int(_WIDENING * (len(over_threshold) - rank)))
-        full = rank + 2 >= self.basis.shape[1]
-        return max(self.least_spare, max(16, rank // 2) if full else max(8, rank // 8))
-
-    def widened(self, basis: NDArray, size: int) -> NDArray:
-        """The first `size` columns of an orthonormal basis, made up with random directions."""
-        missing = min(size, len(basis)) - basis.shape[1]
-        if missing <= 0:
-            return basis[:, :size]
-        fresh = self.rng.standard_normal((len(basis), missing))
-        return np.hstack([basis, orthonormal(fresh - basis @ (basis.T @ fresh))])
