@@ -203,9 +203,10 @@ class Schedule:
         lengths = np.append(np.linalg.norm(state.means[:, :-2], axis=0), [0, 0])
         scales = state.side.scales(state.row_scales.dof)
         state.row_prior = split(state.row_prior.mixture, state.side, scales, lengths, parts, self.rng)
-        # Sweeps raise the noise quickly, but lower it slowly.
-        noise = np.maximum(SETTINGS.mixture_noise * state.likelihood.noise, state.scales.least_noise)
-        state.likelihood = replace(state.likelihood, noise=noise)
+        # Where the row's doubt outweighs the noise, sweeps would take long to lower that.
+        noise = state.likelihood.noise
+        lower = np.maximum(SETTINGS.mixture_noise * noise, state.scales.least_noise)
+        state.likelihood = replace(state.likelihood, noise=np.where(noise < state.row_variances, lower, noise))
         self._converge_while_helping()
         # It has not converged yet, so where the tails are heavy it gets the benefit of the doubt.
         if not self.holdout.gain(state, before).exceeds(

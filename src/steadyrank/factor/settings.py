@@ -73,8 +73,8 @@ class Settings:
     rows_per_component: int = 80
     mixture_work: float = 4e9
     """A limit on components x rows x rank^3."""
-    mixture_noise: float = 0.4
-    """The share of the noise that is left when the rows are first split into components."""
+    mixture_noise: float = 0.3
+    """The share of a faint noise that is left when the rows are first split into components."""
     pattern_features: int = 64
 
     # Held-out cells and samples.
