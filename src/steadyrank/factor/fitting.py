@@ -23,6 +23,7 @@ from steadyrank.factor.posterior.folding import LARGE, Fitted, fold_in, in_all_r
 from steadyrank.factor.priors.columns import ColumnPrior, RatedColumnPrior
 from steadyrank.factor.priors.pattern import PatternPrior
 from steadyrank.factor.rows import Surprise, standard_block
+from steadyrank.factor.sampling import share_to_learn_from, some_rows
 from steadyrank.factor.scaling import ColumnScales, Kind, measure
 from steadyrank.factor.schedule import Schedule
 from steadyrank.factor.selection import Holdout
@@ -69,7 +70,7 @@ def fit_factors(
     if not used.any():
         return fold_in(in_all_columns(None, kind, scales, used), observations, keep_pass=True)
 
-    share, own_scales = _share_to_learn_from(kind, counts[used]), scales.mapped(lambda array: array[used])
+    share, own_scales = share_to_learn_from(kind, counts[used]), scales.mapped(lambda array: array[used])
     rng, private = np.random.default_rng(seed).spawn(2)  # all blocks draw the same from the first
 
     def start_on(cells: Observations) -> tuple[NDArray, Observations, Approximation]:
@@ -80,9 +81,7 @@ def fit_factors(
 
     with serial_blas():
         every = seen
-        if share < 1:
-            seen = seen.take((np.random.default_rng(seed).random(height) < share)[seen.rows])
-        rows, seen, state = start_on(seen)
+        rows, seen, state = start_on(some_rows(every, share, seed))
         if drawn:
             which = drawn.find(rows[seen.rows], np.flatnonzero(used)[seen.cols], seen.values)
             state.side.censor(drawn.cells(which[state.side.block.order], scales.centres, scales.units))
@@ -115,15 +114,6 @@ def fit_factors(
         expected, scores = (state.side.in_given_order(each)[places] for each in found)
         found = Surprise(posterior.in_data_units(expected, observations.cols), scores)
     return Fitted(in_all_rows(posterior, rows, height), found)
-
-
-def _share_to_learn_from(kind: Kind, counts: NDArray) -> float:
-    """Of the rows, given the columns' counts."""
-    if kind == "table":
-        share = max(SETTINGS.enough / counts.sum(), SETTINGS.enough_per_column / counts.min())
-    else:
-        share = max(SETTINGS.enough_ratings / counts.sum(), SETTINGS.ratings_per_column / counts.mean())
-    return share if share < 0.5 else 1
 
 
 def _in_columns(seen: Observations, used: NDArray, counts: NDArray) -> Observations:

@@ -15,9 +15,11 @@ from steadyrank.factor.export import from_factors
 from steadyrank.factor.likelihoods import GAUSSIAN_DOF, Cavity, StudentNoise
 from steadyrank.factor.posterior import HeldOutErrors, Posterior
 from steadyrank.factor.posterior.calibration import Calibration
+from steadyrank.factor.posterior.folding import without_empty_rows
 from steadyrank.factor.priors.columns import ColumnPrior
 from steadyrank.factor.priors.rows import RowPrior
 from steadyrank.factor.rows import RowSide, standard_block
+from steadyrank.factor.sampling import some_rows
 from steadyrank.factor.scaling import ColumnScales, Kind
 from steadyrank.factor.settings import SETTINGS
 from steadyrank.factor.sweep import Approximation
@@ -74,27 +76,35 @@ def _with_shapes(
 ) -> tuple[Posterior, NDArray]:
     """Learn all but the columns as the automatic model does, and calibrate on the held cells."""
     system, held = posterior.system, given.held
-    block = standard_block(cells, posterior.col_centres, posterior.col_units)
+    share = min(SETTINGS.shape_sample / np.bincount(cells.cols).min(), 1)
+    sample = without_empty_rows(some_rows(cells, share, 0))[1]
     first = StudentNoise(
         noise=np.full(len(scales.units), SETTINGS.first_noise), floors=scales.floors, dof=4.0
     )
+    block = standard_block(sample, posterior.col_centres, posterior.col_units)
     state = Approximation(block, scales, first, RowPrior(system.mixture), ColumnPrior())
     state.means, state.covariances = system.means, system.covariances
-    state.side = RowSide(block, posterior.rank + 2, system.dtype)
-    starts.fit_afresh(state.side, state.row_model())
+    state.side = side = RowSide(block, posterior.rank + 2, system.dtype)
+    starts.fit_afresh(side, state.row_model())
     for sweep in range(_SWEEPS + 4):
         state.sweep(columns=False)
         if sweep in (_SWEEPS - 1, _SWEEPS + 3):
             state.likelihood = shapes.shaped_noise(state, SETTINGS.tolerant_dof, 0.0)
+    if share < 1:
+        block = standard_block(cells, posterior.col_centres, posterior.col_units)
+        side = RowSide(block, posterior.rank + 2, state.dtype)
+        side.means[:, :-2] = given.row_factors
+        starts.resume(side, state.row_model(), np.ones(len(side.lengths)))
     posterior = replace(
         posterior,
         likelihood=state.likelihood,
         prior=state.row_prior.mixture,
         scale_prior=state.row_scales,
-        row_scales=state.side.scales(state.row_scales.dof),
+        row_scales=side.scales(state.row_scales.dof),
         typical_doubts=state.row_variances,
+        learned_from=len(sample),
     )
-    judged = state.side.in_given_order(state.side.clean)
+    judged = side.in_given_order(side.clean)
     outlying = np.isin(
         held.rows.astype(np.int64) * held.shape[1] + held.cols,
         (cells.rows.astype(np.int64) * held.shape[1] + cells.cols)[~judged],
@@ -102,5 +112,5 @@ def _with_shapes(
     cols, _, variances, row_scales, _ = posterior.prediction(held.rows, held.cols)
     means = held.values - given.residuals
     cavity = Cavity(cols, held.values, means, given.residuals, variances, variances, variances, row_scales)
-    sample = ColumnSample.of(cavity, ~outlying, scales.least_noise)
-    return replace(posterior, calibration=Calibration.of(sample, scales, correct=False)), ~outlying
+    lines = ColumnSample.of(cavity, ~outlying, scales.least_noise)
+    return replace(posterior, calibration=Calibration.of(lines, scales, correct=False)), ~outlying

@@ -206,7 +206,9 @@ class Schedule:
         # Where the row's doubt outweighs the noise, sweeps would take long to lower that.
         noise = state.likelihood.noise
         lower = np.maximum(SETTINGS.mixture_noise * noise, state.scales.least_noise)
-        state.likelihood = replace(state.likelihood, noise=np.where(noise < state.row_variances, lower, noise))
+        state.likelihood = replace(
+            state.likelihood, noise=np.where(noise < state.row_variances, lower, noise)
+        )
         self._converge_while_helping()
         # It has not converged yet, so where the tails are heavy it gets the benefit of the doubt.
         if not self.holdout.gain(state, before).exceeds(

@@ -11,6 +11,7 @@ from steadyrank.losses.cellwise import Absolute, CellLoss, Huber, Quantile, Squa
 
 _ROUNDS, _WARM_ROUNDS = 8, 3
 _KAPPA = 2.5  # in robust deviations
+_SETTLED = 1e-3  # a mean squared move of the offsets, over the noise
 _SAMPLE = 100_000
 
 
@@ -60,15 +61,19 @@ def fit_offsets(
         noise = np.mean((weights * residuals) ** 2)
         level += (shift := weights @ residuals / weights.sum())
         residuals -= shift
+        moved = shift**2
         for axis in (1, 0) if alike else (1,):
             support = np.bincount(lines[axis], weights, cells.shape[axis])
             sums = np.bincount(lines[axis], weights * residuals, cells.shape[axis]) + support * offsets[axis]
             updated = sums / (support + shrinkage[axis])
             residuals -= (updated - offsets[axis])[lines[axis]]
+            moved += support @ (updated - offsets[axis]) ** 2 / support.sum()
             offsets[axis] = updated
             if alike and noise and low_rank is None:
                 variance = np.mean((updated**2 + noise / (support + shrinkage[axis]))[support > 0])
                 shrinkage[axis] = noise / variance
+        if low_rank is not None and moved < _SETTLED * noise:
+            break
     if (quantile := quantile_level(loss)) is not None:
         level += np.quantile(residuals, quantile)
     return Offsets(level, offsets[0], offsets[1], (shrinkage[0], shrinkage[1]))

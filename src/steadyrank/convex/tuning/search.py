@@ -44,6 +44,7 @@ def search(
         large, dear = len(folds.cells) >= _MANY_CELLS, False
         while len(path) <= _MOST_STEPS and misses < patience and not dear:
             floor = _BELOW_NOISE * min(folds.noise_penalty(path[-1]), path[-1].penalty) if large else 0
+            stride = _LONG_STRIDE if large else stride  # the floor keeps it from going too far
             trial = attempt(loss_near(best), max(stride * path[-1].penalty, floor), path[-1])
             if trial.rank > max_rank or trial.penalty > 0.97 * path[-1].penalty:
                 break
@@ -53,7 +54,7 @@ def search(
             best = trial if ratio < 1 else best
             dear = large and ratio > _SLIGHT and trial.rank * len(folds.cells) > _DEAR
             # Past the optimum the rank soars, so a step that is sure to be worse is not taken.
-            if patience == 1 and ratio > _STEEP and len(path) > 3 and _vertex(folds, path, best) > 1:
+            if patience == 1 and ratio > _SLIGHT and len(path) > 3 and _vertex(folds, path, best) > 1:
                 break
         refinement = max(_vertex(folds, path, best), large)
         if (

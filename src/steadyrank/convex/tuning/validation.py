@@ -1,5 +1,6 @@
 """Folds of cells, and fits that are judged on the cells they did not see."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,10 +124,16 @@ class Folds:
         )
 
     def noise_penalty(self, start: Trial) -> float:
-        """The norm of the slopes with random signs. Below it, the rank soars."""
+        """About the norm of the slopes with random signs. Below it, the rank soars."""
         part = self.training[0]
-        slopes = start.loss.derivative(start.fits[0].residuals(part))
-        return self._dual_norm(part, slopes * np.random.default_rng(0).choice([-1, 1], len(part))) / len(part)
+        sample = part.take(np.arange(0, len(part), len(part) // _MOST_HELD + 1))
+        slopes = start.loss.derivative(start.fits[0].residuals(sample))
+        return float(np.sqrt(np.mean(slopes**2))) * self._norm_of_signs / len(part)
+
+    @cached_property
+    def _norm_of_signs(self) -> float:
+        part = self.training[0]
+        return self._dual_norm(part, np.random.default_rng(0).choice([-1, 1], len(part)))
 
     def least_penalty(self, loss: CellLoss) -> float:
         """Below this, gross errors could outweigh the penalty, and the optimum follow them however far."""
