@@ -21,7 +21,7 @@ from steadyrank.core.errors import InputError, InputTypeError, SteadyrankError, 
 COMMANDS = ("demo", "fit", "predict", "recommend", "update", "solve", "decompose", "video", "reproduce")
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # imports make many, and none of them is garbage
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000  # imports make many, and none of them is garbage
 
 
 def _show_version(asked: bool) -> None:

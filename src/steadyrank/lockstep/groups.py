@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # its parts load on first use
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from steadyrank.backends.cpu.kernels.sparse import by_column
 from steadyrank.core.observations import Observations
@@ -49,7 +49,7 @@ def find_groups(
     other = partners.rows[one, place]
     same = backs[one] == backs[other]
     ends = np.append(one[same], backers), np.append(other[same], height + backed.astype(np.int64))
-    count, labels = connected_components(
+    count, labels = scipy.sparse.csgraph.connected_components(
         coo_array((np.ones(len(ends[0]), bool), ends), (height + width,) * 2), directed=False
     )
     large = np.bincount(labels[:height], minlength=count) >= _SMALLEST
