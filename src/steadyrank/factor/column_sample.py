@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.backends.cpu.kernels.sparse import sort_by_row
+from steadyrank.backends.cpu.threads import line_by_line, parallel_map
 from steadyrank.core.team import current_team
 from steadyrank.factor.cavity import Cavity
 
@@ -33,7 +34,7 @@ class ColumnSample(NamedTuple):
         )
         cols, *others = map(current_team().concatenate, (*cells, clean))
         places, present = as_lines(cols, width)
-        *lines, clean = (array[places] for array in others)
+        *lines, clean = parallel_map(lambda array: array.take(places), others)
         return cls(Cavity(np.arange(width)[:, None], *lines), present, present & (clean > 0.5))
 
 
@@ -49,23 +50,23 @@ def as_lines(cols: NDArray, width: int) -> tuple[NDArray, NDArray]:
     return order[np.where(present, edges[:-1, None] + steps.astype(int), 0)], present
 
 
-def line_quantiles(lines: NDArray, chosen: NDArray, probabilities: NDArray | list[float]) -> NDArray:
-    """Of the `chosen` entries of each line, such that a new entry falls below with that probability; 0 if
-    none.
-    """
+@line_by_line
+def line_quantiles(lines: NDArray, chosen: NDArray, *, at: NDArray | list[float]) -> NDArray:
+    """Of each line's `chosen` entries, such that a new one falls below with the chances `at`; 0 if none."""
     ordered, counts = np.sort(np.where(chosen, lines, np.inf), axis=1), chosen.sum(axis=1, keepdims=True)
     ordered[counts[:, 0] == 0] = 0
     last = np.maximum(counts - 1, 0)
-    places = np.clip(np.asarray(probabilities) * (counts + 1) - 1, 0, last)
+    places = np.clip(np.asarray(at) * (counts + 1) - 1, 0, last)
     below = places.astype(int)
-    low, high = (np.take_along_axis(ordered, at, axis=1) for at in (below, np.minimum(below + 1, last)))
+    low, high = (np.take_along_axis(ordered, end, axis=1) for end in (below, np.minimum(below + 1, last)))
     return low + (places - below) * (high - low)
 
 
 def line_medians(lines: NDArray, chosen: NDArray) -> NDArray:
-    return line_quantiles(lines, chosen, [0.5])[:, 0]
+    return line_quantiles(lines, chosen, at=[0.5])[:, 0]
 
 
+@line_by_line
 def line_means(lines: NDArray, weights: NDArray) -> NDArray:
     """0 for a line without weight."""
     return (lines * weights).sum(axis=1, dtype=float) / (weights.sum(axis=1, dtype=float) + 1e-300)

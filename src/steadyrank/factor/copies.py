@@ -1,10 +1,13 @@
 """Lines of a log that stand twice, as after overlapping exports. They are one observation, not two."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
 from steadyrank.backends.cpu.kernels.jit import bare_kernel
 from steadyrank.backends.cpu.kernels.sparse import sort_by_row
+from steadyrank.backends.cpu.threads import parallel_sum, threads_for
 from steadyrank.core.observations import Observations
 from steadyrank.core.team import current_team
 from steadyrank.factor.scaling import common_sample
@@ -18,11 +21,17 @@ def find_originals(seen: Observations) -> tuple[NDArray | None, int]:
     Also the number of true repeats: observations of a cell that has another value already.
     """
     indptr, order = sort_by_row(seen.rows, seen.shape[0])
-    originals, earlier = np.empty_like(order), np.empty(np.diff(indptr).max(), np.int64)
-    latest, values = np.full(seen.shape[1], -1), np.ascontiguousarray(seen.values)
-    copies, repeats = _match(
-        indptr, order, np.ascontiguousarray(seen.cols), values, latest, earlier, originals
-    )
+    originals, longest = np.empty_like(order), np.diff(indptr).max()
+    cols, values = np.ascontiguousarray(seen.cols), np.ascontiguousarray(seen.values)
+
+    def match(rows: tuple[int, int]) -> NDArray:
+        latest, earlier = np.full(seen.shape[1], -1), np.empty(longest, np.int64)
+        return np.array(
+            _match(indptr[rows[0] : rows[1] + 1], order, cols, values, latest, earlier, originals)
+        )
+
+    edges = np.searchsorted(indptr, np.linspace(0, len(seen), threads_for(len(seen)) + 1))
+    copies, repeats = parallel_sum(match, list(pairwise(edges))).tolist()
     return originals if copies else None, repeats
 
 

@@ -21,7 +21,9 @@ def choose_kind(observations: Observations) -> Kind:
     used = int(total(np.count_nonzero(np.bincount(rows)))) * np.count_nonzero(counts)
     if counts.sum() >= used / 2:
         early = rows <= rows.min(initial=height) + SAMPLE // width
-        cells = np.sort(rows[early].astype(np.int64) * width + cols[early])
+        cells = np.sort(
+            rows[early].astype(np.int64) * width + cols[early], kind="stable"
+        )  # quick if in order
         if total(np.count_nonzero(cells[1:] == cells[:-1])) <= 0.05 * total(len(cells)):
             return "table"
     chosen = np.flatnonzero(counts >= _FEWEST)

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.backends.cpu.threads import parallel_sum, ranges
+from steadyrank.backends.cpu.threads import parallel_map, parallel_sum, ranges
 from steadyrank.backends.gaussians import Mixture
 from steadyrank.factor.pieces import row_sums
 from steadyrank.factor.settings import SETTINGS
@@ -36,13 +36,14 @@ class Regression:
 
     def predictions(self, rows: NDArray, cols: NDArray) -> NDArray:
         """For cells that are held out, in the order of their rows."""
-        found = np.empty(len(rows))
-        for first, last in ranges(len(self.state.side.lengths), len(self.centres)):
-            own = slice(*np.searchsorted(rows, [first, last]))
-            table, at = self._filled(first, last)[rows[own] - first], cols[own]
+
+        def predict(span: tuple[int, int]) -> NDArray:
+            own = slice(*np.searchsorted(rows, span))
+            table, at = self._filled(*span)[rows[own] - span[0]], cols[own]
             pulls = np.vecdot(table - self.centres, self.precision[at]) / self.precision[at, at]
-            found[own] = table[np.arange(len(at)), at] - pulls
-        return found
+            return table[np.arange(len(at)), at] - pulls
+
+        return np.concatenate(parallel_map(predict, ranges(len(self.state.side.lengths), len(self.centres))))
 
     def as_factors(self) -> Approximation:
         state, noise = self.state.copy(), SETTINGS.regression_noise / self.precision.diagonal()

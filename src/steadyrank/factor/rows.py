@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from steadyrank.backends.bin_sums import BinSums
 from steadyrank.backends.cpu.gaussians import CpuRowSolver
 from steadyrank.backends.cpu.sparse import SparseBlock
-from steadyrank.backends.cpu.threads import summed
+from steadyrank.backends.cpu.threads import parallel_map, ranges, summed
 from steadyrank.backends.formulas import ColumnTable
 from steadyrank.backends.gaussians import LeftOut, MomentSums, RowSolver, RowSystem, SolvedRows, WeightedRows
 from steadyrank.core.devices import Device
@@ -60,13 +60,14 @@ def standard_block(
     values = np.empty(
         len(observations), np.float32 if max(len(observations), largest) >= _LARGE else np.float64
     )
-    for start in range(0, len(values), 1 << 20):
-        part = slice(start, start + (1 << 20))
-        cols = observations.cols[part]
-        with np.errstate(over="ignore"):
-            values[part] = np.clip(
-                (observations.values[part] - centres[cols]) / units[cols], -judging.FARTHEST, judging.FARTHEST
-            )
+
+    @np.errstate(over="ignore")
+    def convert(span: tuple[int, int]) -> None:
+        part, cols = slice(*span), observations.cols[slice(*span)]
+        standard = (observations.values[part] - centres[cols]) / units[cols]
+        np.clip(standard, -judging.FARTHEST, judging.FARTHEST, out=values[part])
+
+    parallel_map(convert, ranges(len(values), 2))
     return SparseBlock(
         Observations(observations.rows, observations.cols, values, observations.shape), values.dtype
     )

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.backends.cpu.threads import line_by_line
 from steadyrank.factor.cavity import Cavity
 from steadyrank.factor.column_sample import line_means
 
@@ -50,11 +51,11 @@ def fit_spreads(cells: Cavity, residuals: NDArray, chosen: NDArray, skews: NDArr
     regression.
     """
     clean = chosen.astype(np.float32)
-    levels = _levels(skews[:, None], cells.means).astype(np.float32)
+    levels = _levels(skews[:, None].astype(np.float32), cells.means.astype(np.float32))
     centres = line_means(levels, clean)
-    deviations = np.sqrt(line_means((levels - centres[:, None]) ** 2, clean))
+    deviations = np.sqrt(line_means((levels - centres[:, None].astype(np.float32)) ** 2, clean))
     deviations += 0.1 * np.minimum(np.abs(skews), 1)  # predictions that hardly vary say nothing of a slope
-    levels = (levels - centres[:, None]) / deviations[:, None]
+    levels = (levels - centres[:, None].astype(np.float32)) / deviations[:, None].astype(np.float32)
     features = np.stack(
         [clean, levels, np.maximum(levels - 1, 0), np.log(cells.scales) / 2], 1, dtype=np.float32
     )
@@ -64,10 +65,7 @@ def fit_spreads(cells: Cavity, residuals: NDArray, chosen: NDArray, skews: NDArr
     found, counts = np.zeros((len(skews), 4)), clean.sum(axis=1) + 1e-9
     found[:, 0] = np.log(line_means(sizes, clean) + 1e-3)
     for _ in range(_STEPS):
-        logs = (found[:, None].astype(np.float32) @ features)[:, 0]
-        misses = np.minimum(sizes * np.exp(np.clip(-logs, -30, 30)), _LARGEST_RATIO) - 1
-        common = np.average(found, axis=0, weights=counts)
-        gradient = (features @ misses[..., None])[..., 0] - _PRIOR_CELLS * (found - common)
+        gradient = _gradient(features, sizes, found) - _PRIOR_CELLS * (found - np.average(found, 0, counts))
         found += np.linalg.solve(gram, gradient[..., None])[..., 0]
     intercepts, slopes, bends, exponents = found.T
     slopes, bends = slopes / deviations, bends / deviations
@@ -75,6 +73,13 @@ def fit_spreads(cells: Cavity, residuals: NDArray, chosen: NDArray, skews: NDArr
     return np.column_stack(
         [skews, *ends, intercepts - slopes * centres, slopes, centres + deviations, bends, exponents]
     )
+
+
+@line_by_line
+def _gradient(features: NDArray, sizes: NDArray, coefficients: NDArray) -> NDArray:
+    logs = (coefficients[:, None].astype(np.float32) @ features)[:, 0]
+    misses = np.minimum(sizes * np.exp(np.clip(-logs, -30, 30)), _LARGEST_RATIO) - 1
+    return (features @ misses[..., None])[..., 0]
 
 
 def _levels(skews: NDArray, means: NDArray) -> NDArray:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.backends.cpu.threads import line_by_line
 from steadyrank.core.arguments import require_chance
 from steadyrank.core.matrices import Matrix
 from steadyrank.factor.posterior import Posterior
@@ -56,9 +57,8 @@ class Review:
             expected, scores = (each[part] for each in known) if known else judge(posterior, seen)
             far = np.flatnonzero(np.abs(scores) > threshold)
             found.append([each[far] for each in (places, seen.rows, seen.cols, expected, scores)])
-            squares = np.minimum(np.abs(scores, dtype=np.float64), 1e100) ** 2 / _SOFT_CAP
             for axis, lines in enumerate((seen.rows, seen.cols)):
-                sizes = _SOFT_CAP * np.log1p(squares * noise[axis][lines])
+                sizes = _sizes(scores, lines, noise=noise[axis])
                 np.add.at(sums[axis], lines, sizes)  # bincount would walk all rows for each block
                 np.add.at(counts[axis], lines, 1.0)
         parts = [np.concatenate(part) for part in zip(*found, strict=True)]
@@ -69,3 +69,9 @@ class Review:
     def beyond(self, threshold: float) -> "Review":
         far = np.abs(self.flagged.scores) > threshold
         return replace(self, flagged=Flagged(*(part[far] for part in self.flagged)))
+
+
+@line_by_line
+def _sizes(scores: NDArray, lines: NDArray, *, noise: NDArray) -> NDArray:
+    squares = np.minimum(np.abs(scores, dtype=np.float64), 1e100) ** 2 / _SOFT_CAP
+    return _SOFT_CAP * np.log1p(squares * noise[lines])

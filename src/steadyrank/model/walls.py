@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from steadyrank.backends.cpu.threads import line_by_line, parallel_sum, ranges
 from steadyrank.core.matrices import Matrix
 from steadyrank.core.observations import Observations
 from steadyrank.core.team import current_team
@@ -51,10 +52,17 @@ def with_walls(scale: Scale, posterior: Posterior, seen: Observations, surprise:
     walls = _ends(values[at], present, noise)
     if np.isfinite(common).all():  # the whole table is on one scale
         walls = np.where(np.isfinite(walls), walls, common)
-    counts, above, below = (
-        team.total(np.bincount(seen.cols[side], minlength=width))
-        for side in (clean, clean & (seen.values > 0), clean & (seen.values < 0))
+
+    def signs(span: tuple[int, int]) -> NDArray:
+        part = slice(*span)
+        return np.bincount(
+            3 * seen.cols[part] + np.sign(seen.values[part]).astype(int) + 1, clean[part], 3 * width
+        )
+
+    below, zeros, above = (
+        team.total(parallel_sum(signs, ranges(len(seen), 1) or [(0, 0)]).astype(float)).reshape(-1, 3).T
     )
+    counts = below + zeros + above
     walls[0, (counts >= _SURE_SIGN) & (below == 0) & (above > 0) & (walls[0] < 0)] = 0
     walls[1, (counts >= _SURE_SIGN) & (above == 0) & (below > 0) & (walls[1] > 0)] = 0
     if limits := posterior.limits:  # values stop at a limit, but the truth does not
@@ -83,6 +91,7 @@ def _ends(lines: NDArray, present: NDArray, noise: NDArray) -> NDArray:
     return np.stack([_low_end(lines, present, noise), -_low_end(-lines, present, noise)]) + 0.0
 
 
+@line_by_line
 def _low_end(lines: NDArray, present: NDArray, noise: NDArray) -> NDArray:
     """A level with many ties and hardly a value beyond, or an end that values crowd closer than the noise."""
     counts = present.sum(axis=1)

@@ -9,13 +9,14 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, wraps
 from math import isqrt
 from typing import Any, NamedTuple, TypeVar
 
 import numba
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
+from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from steadyrank.core.team import current_team
@@ -23,6 +24,7 @@ from steadyrank.core.team import current_team
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 _RANGE_ENTRIES = 1 << 17
+_LARGE_BLOCK = 31 << 20  # bytes; glibc learns from none above 32 MiB
 _THREAD_CELLS, _THREADS_AT_EASE = 1 << 13, 4
 
 
@@ -86,6 +88,21 @@ def parallel_sum(function: Callable[[Part], Any], parts: Sequence[Part]) -> Any:
     count = min(thread_count(), len(parts))
     shares = [parts[len(parts) * k // count : len(parts) * (k + 1) // count] for k in range(count)]
     return summed(parallel_map(add_up, shares))
+
+
+def line_by_line(function: Callable[..., NDArray]) -> Callable[..., NDArray]:
+    """Share out a function whose positional arrays and result all have one entry for each line."""
+
+    @wraps(function)
+    def in_parts(*arrays: NDArray, **options: Any) -> NDArray:
+        parts = ranges(len(arrays[0]), 2 * arrays[0][:1].size)
+        if len(parts) <= 1:
+            return function(*arrays, **options)
+        return np.concatenate(
+            parallel_map(lambda lines: function(*(each[slice(*lines)] for each in arrays), **options), parts)
+        )
+
+    return in_parts
 
 
 def summed(terms: Sequence[Any]) -> Any:
@@ -178,3 +195,6 @@ def _forget_threads() -> None:
 _hold, _own = _BlasHold(), threading.local()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_threads)
+# glibc hands freed memory back to the system until it has seen a large block go. Each piece of work would
+# then fault its temporaries in anew, which on several threads takes a sixth of the time.
+np.empty(_LARGE_BLOCK, np.uint8)

@@ -62,6 +62,22 @@ def lanczos_step(
     return np.asarray(alpha), np.asarray(beta)
 
 
+def mix_and_move(mix: NDArray, lines: NDArray, start: int, scaling: NDArray, point: NDArray) -> None:
+    own = tensor_of(lines)[:, start : start + len(point)]
+    mixed = tensor_of(mix) @ own
+    own[:2] = mixed[:2]
+    tensor_of(point).addcmul_(tensor_of(scaling), mixed[2])
+
+
+def change_gradient(
+    penalty: float, pull: NDArray, lines: NDArray, start: int, scaling: NDArray, point: NDArray
+) -> NDArray:
+    own = tensor_of(lines)[:, start : start + len(point)]
+    descent = torch.sub(tensor_of(pull), tensor_of(point), alpha=penalty)
+    torch.addcmul(own[0], descent, tensor_of(scaling), out=own[2]).neg_()
+    return download(torch.stack([own @ own[0], own @ own[2]]))
+
+
 def _operands(*arrays: NDArray) -> list[Tensor]:
     """The last holds the steps, which come from the host."""
     *cells, steps = arrays

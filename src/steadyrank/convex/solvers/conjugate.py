@@ -5,7 +5,6 @@ one evaluation, at a trial point. The line's minimum, and the gradient there, ar
 The vectors are long, so a step makes just two passes over them, in cache-sized parts on all cores.
 """
 
-from collections.abc import Callable
 from math import sqrt
 from typing import Protocol
 
@@ -23,17 +22,19 @@ _LEAST_CURVATURE = 0.05  # of the slope; on a flatter line the last direction is
 
 
 class Landscape(Protocol):
-    """A function and a point, in variables for which the Hessian is near the identity."""
+    """A function of `vector`: a multiple of its squared length, less something that pulls.
 
+    The descent works on `vector / scaling`, for which the Hessian is near the identity.
+    """
+
+    vector: NDArray
+    scaling: NDArray
     head: int
-    size: int
     reach: float
     """The longest step to take: where the function is linear, nothing tells how far its next corner is."""
 
-    def move(self, part: slice, step: NDArray) -> None: ...
-
-    def gradient(self) -> Callable[[slice], NDArray]:
-        """Evaluate at the current point. The result gives any part of the gradient."""
+    def evaluate(self) -> tuple[float, NDArray, NDArray]:
+        """The gradient is this multiple of the vector, less the pulls on its head and on its tail."""
 
 
 class Descent:
@@ -43,7 +44,7 @@ class Descent:
     """
 
     def __init__(self, block: Block) -> None:
-        self.block, self.storage = block, block.empty((3, 0), block.dtype)
+        self.block, self.rows = block, block.empty((3, 0), block.dtype)
 
     def run(self, landscape: Landscape, count: int, worthwhile: float) -> None:
         """Take `count` steps, and more while each gains a `worthwhile` amount. It ends on an evaluation."""
@@ -79,40 +80,35 @@ class Descent:
 
     def _start(self, landscape: Landscape) -> None:
         block, self.landscape = self.block, landscape
-        if self.storage.shape[1] < landscape.size:
-            self.storage = block.empty((3, landscape.size), block.dtype)
-        self.rows, self.inner = self.storage[:, : landscape.size], np.zeros((3, 3))
-        self.parts = block.parts(0, landscape.head) + block.parts(landscape.head, landscape.size)
+        if self.rows.shape[1] < len(landscape.vector):
+            self.rows = block.empty((3, len(landscape.vector)), block.dtype)
+        self.inner = np.zeros((3, 3))
+        self.parts = block.parts(0, landscape.head) + block.parts(landscape.head, len(landscape.vector))
         self._measure(first=True)
 
     def _move(self, gradient: NDArray, step: NDArray, along: float) -> None:
         """Put the base point `along` the last step, and go to the next trial. Both are mixes of the rows."""
         back = np.array([0, along - 1, 0])
         mix = self.block.hold(np.array([gradient, step, step + back], self.rows.dtype))
-
-        def move(part: slice) -> None:
-            mixed = mix @ self.rows[:, part]
-            self.rows[:_CHANGE, part] = mixed[:_CHANGE]
-            self.landscape.move(part, mixed[_CHANGE])
-
-        self.block.map_over(move, self.parts)
+        self.block.map_over(lambda part: self.block.kernels.mix_and_move(mix, *self._own(part)), self.parts)
         self.inner[_STEP, _STEP] = step @ self.inner @ step
 
     def _retreat(self, kept: float) -> None:
         self._move(np.array([1.0, 0, 0]), np.array([0, kept, 0]), 0.0)
 
     def _measure(self, first: bool = False) -> None:
-        gradient, rows = self.landscape.gradient(), self.rows
+        (multiple, *pulls), head = self.landscape.evaluate(), self.landscape.head
 
         def products(part: slice) -> NDArray:
             if first:
-                rows[:_CHANGE, part] = 0
-            np.subtract(gradient(part), rows[_GRADIENT, part], out=rows[_CHANGE, part])
-            return np.array(
-                [np.asarray(rows[:, part] @ rows[row, part]) for row in (_GRADIENT, _CHANGE)], float
-            )
+                self.rows[:_CHANGE, part] = 0
+            pull = pulls[0][part] if part.start < head else pulls[1][part.start - head : part.stop - head]
+            return self.block.kernels.change_gradient(multiple, pull, *self._own(part))
 
-        shares = np.array(self.block.map_over(products, self.parts))
-        own = np.array([part.start < self.landscape.head for part in self.parts])
+        shares = np.array(self.block.map_over(products, self.parts), float)
+        own = np.array([part.start < head for part in self.parts])
         sums = self.block.total(shares[own].sum(axis=0)) + shares[~own].sum(axis=0)
         self.inner[::2], self.inner[:, ::2] = sums, sums.T
+
+    def _own(self, part: slice) -> tuple[NDArray, int, NDArray, NDArray]:
+        return self.rows, part.start, self.landscape.scaling[part], self.landscape.vector[part]

@@ -1,6 +1,5 @@
 """Descent on B = L R' with the penalty (|L|^2 + |R|^2) / 2, which at its minimum is the nuclear norm."""
 
-from collections.abc import Callable
 from math import sqrt
 
 import numpy as np
@@ -55,7 +54,7 @@ class _FactorPair:
         stacked[:, rank:] = 0
         np.multiply(start.left, root, out=left[:, :rank])
         np.multiply(start.right, root, out=right[:, :rank])
-        self.vector, self.head, self.size = stacked.ravel(), left.size, stacked.size
+        self.vector, self.head = stacked.ravel(), left.size
 
         curvatures = smooth.curvatures()
         for_left, for_right = curvatures.times(right * right), curvatures.transposed_times(left * left)
@@ -65,26 +64,10 @@ class _FactorPair:
         self.scaling += floor
         np.divide(1, np.sqrt(self.scaling, out=self.scaling), out=self.scaling)
 
-    def move(self, part: slice, step: NDArray) -> None:
-        self.vector[part] += step * self.scaling[part]
-
-    def gradient(self) -> Callable[[slice], NDArray]:
+    def evaluate(self) -> tuple[float, NDArray, NDArray]:
         left, right, radius = self.left, self.right, self.smooth.data.problem.radius
         dual = self.smooth.evaluate(left, right)
         if radius is not None:
             size = float(self.block.total(np.vdot(left, left)) + np.vdot(right, right)) / 2
             self.penalty = max(self.multiplier + self.stiffness * (size - radius), 0.0)
-        pulls = dual.times(right).ravel(), dual.transposed_times(left).ravel()
-
-        def part_of_gradient(part: slice) -> NDArray:
-            pull = (
-                pulls[0][part]
-                if part.start < self.head
-                else pulls[1][part.start - self.head : part.stop - self.head]
-            )
-            gradient = self.penalty * self.vector[part]
-            gradient -= pull
-            gradient *= self.scaling[part]
-            return gradient
-
-        return part_of_gradient
+        return float(self.penalty), dual.times(right).ravel(), dual.transposed_times(left).ravel()

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import digamma, ndtri, polygamma
+from scipy.special import digamma, ndtri
 
 from steadyrank.backends.bin_sums import BinSums
 from steadyrank.factor.cavity import Cavity
@@ -86,7 +86,8 @@ def pooled_variances(misfit: NDArray, freedom: NDArray, least: NDArray) -> NDArr
         half = freedom[informed] / 2
         logs = np.log(misfit[informed] / freedom[informed] + least[informed]) + np.log(half) - digamma(half)
         centre = np.average(logs, weights=half)
-        excess = np.average((logs - centre) ** 2 - polygamma(1, half), weights=half)
+        trigamma = (1 + (1 / 2 + 1 / (6 * half)) / half) / half  # its series, since SciPy's is slow
+        excess = np.average((logs - centre) ** 2 - trigamma, weights=half)
         common, strength = np.exp(centre), 2 + 2 / max(excess, 2 / _MOST_POOLING)
     return np.maximum((misfit + strength * common) / (freedom + strength), least)
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from steadyrank.backends.bin_sums import BinSums
+from steadyrank.backends.cpu.threads import line_by_line
 from steadyrank.backends.formulas import ColumnTable
 from steadyrank.factor.column_sample import ColumnSample, line_means, line_medians, line_quantiles
 from steadyrank.factor.likelihoods.contamination import Contamination
@@ -53,10 +54,10 @@ class ShapedNoise(Likelihood):
         cls, sample: ColumnSample, scales: ColumnScales, noise: NDArray, dof: float, tolerance: float
     ) -> "ShapedNoise":
         cells, width = sample.cells, len(noise)
-        residuals = cells.residuals * stretch(scales.skews[:, None], cells.means, cells.values).astype(
-            np.float32
-        )
-        unexplained = _unexplained(sample)
+        residuals = cells.residuals * line_by_line(stretch)(
+            scales.skews[:, None], cells.means, cells.values
+        ).astype(np.float32)
+        unexplained = _unexplained(cells.values, cells.residuals, sample.present)
         floors = scales.floors * unexplained**2
         # The errors of ties would hide how the other values scatter.
         telling = sample.present & (cells.residuals**2 > _WITHIN_TIES * floors[:, None])
@@ -88,7 +89,9 @@ class ShapedNoise(Likelihood):
                 break
             struck = expit(verdicts.contamination_odds) * telling
             contamination = Contamination.of(log_sizes, struck, sample.present)
-        states = _state_variances(sample, verdicts.outlier_odds > 0, contamination.share)
+        states = _state_variances(
+            cells.values, sample.present, verdicts.outlier_odds > 0, struck=contamination.share
+        )
         return replace(shaped, floors=np.maximum(floors, (unexplained == 1) * states))
 
     def sites(self, cells: Cavity) -> Sites:
@@ -136,24 +139,26 @@ class ShapedNoise(Likelihood):
         return ColumnTable(Shape._make([*lines, self.floors, least, self.dof, self.tolerance, *struck]))
 
 
-def _unexplained(sample: ColumnSample) -> NDArray:
+@line_by_line
+def _unexplained(values: NDArray, residuals: NDArray, present: NDArray) -> NDArray:
     """1 for a column that the rest of the row predicts neither near its centre nor far from it; else less."""
-    distances, found = np.abs(sample.cells.values), np.ones(len(sample.present))
-    missed, varied = np.abs(sample.cells.residuals) / (distances + 1e-30), sample.present & (distances > 0)
+    distances, found = np.abs(values), np.ones(len(present))
+    missed, varied = np.abs(residuals) / (distances + 1e-30), present & (distances > 0)
     for part in varied & (distances <= 1), varied & (distances > 1):
         enough = part.sum(axis=1) >= _FEWEST_IN_STATE
         found[enough] = np.minimum(found, line_medians(missed, part) / _PREDICTABLE)[enough]
     return found
 
 
-def _state_variances(sample: ColumnSample, far: NDArray, struck: float) -> NDArray:
+@line_by_line
+def _state_variances(values: NDArray, present: NDArray, far: NDArray, *, struck: float) -> NDArray:
     """A floor that takes in a column's second state, such as a running pump: `far` values, many or alike."""
-    values, floors = sample.cells.values, np.zeros(len(far))
+    floors = np.zeros(len(far))
     for side in values < 0, values > 0:
-        state = far & side & sample.present & (np.abs(values) < _FARTHEST_STATE)
-        low, middle, high = line_quantiles(np.abs(values), state, [0.25, 0.5, 0.75]).T
+        state = far & side & present & (np.abs(values) < _FARTHEST_STATE)
+        low, middle, high = line_quantiles(np.abs(values), state, at=[0.25, 0.5, 0.75]).T
         counts = state.sum(axis=1)
         alike = (high - low < _TIGHT * middle) & (high > low)
-        many = counts >= (SETTINGS.state_share + struck) * sample.present.sum(axis=1)
+        many = counts >= (SETTINGS.state_share + struck) * present.sum(axis=1)
         floors = np.maximum(floors, ((counts >= _FEWEST_IN_STATE) & (alike | many)) * (high / 2) ** 2)
     return floors

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
+from steadyrank.backends.cpu.threads import line_by_line
 from steadyrank.factor.column_sample import line_medians
 from steadyrank.factor.settings import SETTINGS
 
@@ -49,11 +50,7 @@ def fit_tails(sizes: NDArray, weights: NDArray, clean: NDArray) -> Tails:
     medians = np.exp(
         (counts * logs + _PRIOR_CELLS * np.average(logs, weights=counts + 1e-9)) / (counts + _PRIOR_CELLS)
     )
-    bins = np.clip(np.log(sizes / medians[:, None] + 1e-9) / _BIN_WIDTH + 1, 0, _BINS - 1).astype(int)
-    bins += _BINS * np.arange(len(bins))[:, None]
-    histograms = (
-        np.bincount(bins.ravel(), weights.ravel(), len(bins) * _BINS).reshape(-1, _BINS).astype(np.float32)
-    )
+    histograms = _histograms(sizes, weights, medians)
 
     log_chances, cuts = _candidates(SETTINGS.outlier_handicap)
     likelihoods, best = np.empty((len(sizes), len(_HEAVINESS))), np.empty((len(sizes), len(_HEAVINESS)), int)
@@ -67,6 +64,13 @@ def fit_tails(sizes: NDArray, weights: NDArray, clean: NDArray) -> Tails:
     return Tails(
         medians / _median_size(heaviness), heaviness, np.sum(chances * cuts[range(len(cuts)), best], axis=1)
     )
+
+
+@line_by_line
+def _histograms(sizes: NDArray, weights: NDArray, medians: NDArray) -> NDArray:
+    logs = np.log(sizes / medians[:, None] + 1e-9, dtype=np.float32)
+    bins = np.clip(logs / _BIN_WIDTH + 1, 0, _BINS - 1).astype(int) + _BINS * np.arange(len(logs))[:, None]
+    return np.bincount(bins.ravel(), weights.ravel(), len(bins) * _BINS).reshape(-1, _BINS).astype(np.float32)
 
 
 def _pooled_chances(likelihoods: NDArray) -> NDArray:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
+from steadyrank.backends.cpu.threads import parallel_map
 from steadyrank.factor.column_sample import ColumnSample, line_means, line_quantiles
 from steadyrank.factor.per_column import PerColumn
 from steadyrank.factor.scaling import ColumnScales
@@ -61,14 +62,16 @@ class Calibration(PerColumn):
         shifts, slopes = _bias(cells.means, cells.values - cells.means, weights)
         errors = cells.residuals - shifts[:, None] - slopes[:, None] * cells.means
         # A wall shortens one side at low levels only, so each side has its own spread.
-        below, above = (fit_spreads(cells, errors, clean & side, skews) for side in (errors <= 0, errors > 0))
+        below, above = parallel_map(
+            lambda side: fit_spreads(cells, errors, clean & side, skews), [errors <= 0, errors > 0]
+        )
         margins = _TIE_MARGIN * scales.tied_shares * line_means(np.abs(errors), clean)
         errors /= np.where(errors > 0, spreads(above, *at), spreads(below, *at))
         pooled = _drawn_to(_GAUSSIAN, errors.reshape(1, -1), clean.reshape(1, -1))
         means = line_means(cells.values, clean)[:, None]
         gaussian = means + line_means(np.abs(cells.values - means), clean)[:, None] * _GAUSSIAN
         own, drawn = (
-            line_quantiles(cells.values, clean, _PROBABILITIES),
+            line_quantiles(cells.values, clean, at=_PROBABILITIES),
             _drawn_to(gaussian, cells.values, clean),
         )
         # Only outwards, and a hair further: an end just inside a tied value would miss all its ties.
@@ -128,7 +131,7 @@ def _bias(means: NDArray, residuals: NDArray, weights: NDArray) -> tuple[NDArray
 def _drawn_to(prior: NDArray, lines: NDArray, chosen: NDArray) -> NDArray:
     """The lines' quantiles, drawn to the prior's where few cells lie beyond them."""
     beyond = chosen.sum(axis=1, keepdims=True) * np.minimum(_PROBABILITIES, 1 - _PROBABILITIES)
-    own = line_quantiles(lines, chosen, _PROBABILITIES)
+    own = line_quantiles(lines, chosen, at=_PROBABILITIES)
     return np.sort((beyond * own + _PRIOR_CELLS * prior) / (beyond + _PRIOR_CELLS), axis=1)
 
 

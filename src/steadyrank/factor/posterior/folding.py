@@ -165,7 +165,14 @@ def store_rows(fields: dict[str, Any], rows: NDArray, side: RowSide, posterior: 
     )
     if fields["row_patterns"].size:
         seen = np.zeros(side.block.shape, bool)
-        seen[side.block.row_of_each()[side.clean], side.block.cols[side.clean]] = True
+
+        def mark(panel: Any) -> None:
+            starts = np.repeat(
+                np.arange(panel.rows.start, panel.rows.stop) * seen.shape[1], side.lengths[panel.rows]
+            )
+            seen.put((starts + panel.cols)[side.clean[panel.index]], True)
+
+        side.block.map(mark)
         fields["row_patterns"][rows] = np.packbits(seen, axis=1)[own]
 
 

@@ -24,9 +24,9 @@ class RowScales(NamedTuple):
     def updated(self, side: RowSide) -> "RowScales":
         """The likeliest degrees of freedom, given each row's misfit and count."""
         used, total = side.counts >= 1, side.block.total
-        counts, misfits = side.counts[used], side.misfits[used]
+        counts, misfits = side.counts[used].astype(np.float32), side.misfits[used].astype(np.float32)
         logs = total(np.array([np.log(misfits / counts + 1e-3) @ counts, counts.sum()]))
-        misfits = misfits / np.exp(logs[0] / max(logs[1], 1))
+        misfits = misfits / float(np.exp(logs[0] / max(logs[1], 1)))
         # The gamma functions are slow and smooth in the count, so like counts share them.
         bins = (_COUNT_BINS * np.log(counts)).astype(int)
         members = np.bincount(bins)
@@ -38,7 +38,9 @@ class RowScales(NamedTuple):
         near = _DOFS if self.dof == GAUSSIAN_DOF else _DOFS[np.argsort(np.abs(np.log(_DOFS / self.dof)))[:4]]
         dofs = near[:, None]
         likelihood = -(halves * np.log(dofs) + gammaln(dofs / 2) - gammaln(dofs / 2 + halves)) @ members
-        likelihood -= [(dof + counts) @ np.log1p(misfits / dof) / 2 for dof in near]
+        likelihood -= [
+            np.sum((dof + counts) * np.log1p(misfits / dof), dtype=float) / 2 for dof in near.tolist()
+        ]
         dof = float(near[np.argmax(total(likelihood) - 10 / near)])
 
         places = np.clip((np.log(side.scales(dof)[used]) - _LOG_EDGES[0]) * 4, 0, len(_LOG_EDGES) - 1)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from steadyrank.backends.cpu.kernels.jit import kernel
+from steadyrank.backends.cpu.kernels.jit import bare_kernel, inlined, kernel
 
 
 @kernel
@@ -78,3 +78,37 @@ def lanczos_step(
         for col in range(width):
             image[row, col] *= scale[col]
     return alpha, beta
+
+
+@bare_kernel
+def mix_and_move(mix: NDArray, lines: NDArray, start: int, scaling: NDArray, point: NDArray) -> None:
+    """Of `mix @ lines[:, start:]`, two lines replace the first two, and the last, scaled, moves the point."""
+    first, second, third = lines[0, start:], lines[1, start:], lines[2, start:]
+    (a0, a1, a2), (b0, b1, b2), (c0, c1, c2) = _three(mix[0]), _three(mix[1]), _three(mix[2])
+    for k in range(len(point)):
+        x, y, z = first[k], second[k], third[k]
+        first[k], second[k] = a0 * x + a1 * y + a2 * z, b0 * x + b1 * y + b2 * z
+        point[k] += scaling[k] * (c0 * x + c1 * y + c2 * z)
+
+
+@inlined
+def _three(line: NDArray) -> tuple[float, float, float]:
+    return line[0], line[1], line[2]
+
+
+@bare_kernel
+def change_gradient(
+    penalty: float, pull: NDArray, lines: NDArray, start: int, scaling: NDArray, point: NDArray
+) -> tuple[tuple[float, ...], ...]:
+    """From `start` on, set the third line to (penalty * point - pull) * scaling, less the first.
+
+    Return the products of the first line, and of the third, with all three.
+    """
+    first, second, third = lines[0, start:], lines[1, start:], lines[2, start:]
+    penalty = point.dtype.type(penalty)
+    xx = xy = xz = zy = zz = point.dtype.type(0)
+    for k in range(len(point)):
+        x, y = first[k], second[k]
+        third[k] = z = (penalty * point[k] - pull[k]) * scaling[k] - x
+        xx, xy, xz, zy, zz = xx + x * x, xy + x * y, xz + x * z, zy + z * y, zz + z * z
+    return (xx, xy, xz), (xz, zy, zz)

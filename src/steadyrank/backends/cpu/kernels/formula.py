@@ -22,6 +22,7 @@ from steadyrank.backends.cpu.kernels.lanes import (
     padded_width,
     transposed,
 )
+from steadyrank.backends.cpu.threads import parallel_map, ranges, thread_count
 from steadyrank.backends.tracing import Trace
 
 _VECTOR, _INDEX = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64)
@@ -34,12 +35,13 @@ def run_on_host(
     shape, count = arrays[0].shape, arrays[0].size
     cols = cols if cols.shape == shape else np.broadcast_to(cols, shape)
     cols = np.ascontiguousarray(cols, np.uint32).ravel()
-    cells: list[NDArray] = [np.ascontiguousarray(each, np.float32).ravel() for each in arrays]
+    cells: Sequence[NDArray] = [np.ascontiguousarray(each, np.float32).ravel() for each in arrays]
     if count < LANES:
         cols, *cells = (np.resize(each, LANES) for each in (cols, *cells))
     out = aligned_empty((len(trace.results), padded_width(count)), np.float32)
-    if count:
-        _compiled(trace)(lines, common, cols, tuple(cells), out)
+    loop, cells = _compiled(trace), tuple(cells)
+    parts = ranges(count, 2) if thread_count() > 1 else [(0, count)]
+    parallel_map(lambda part: loop(*part, lines, common, cols, cells, out), parts)
     return out[:, :count].reshape(len(out), *shape)
 
 
@@ -48,15 +50,19 @@ def _compiled(trace: Trace) -> Any:
     digest = int(sha256(repr(trace).encode()).hexdigest()[:15], 16)
     _TRACES[digest] = trace
 
-    def loop(lines: NDArray, common: NDArray, cols: NDArray, cells: tuple, out: NDArray) -> None:
-        _all_cells(digest, lines, common, cols, cells, out)  # type: ignore[call-arg]
+    def loop(
+        start: int, stop: int, lines: NDArray, common: NDArray, cols: NDArray, cells: tuple, out: NDArray
+    ) -> None:
+        _all_cells(digest, start, stop, lines, common, cols, cells, out)  # type: ignore[call-arg]
 
     loop.__qualname__ = f"formula_{digest:x}"
     return bare_kernel(loop)
 
 
 @intrinsic(prefer_literal=True)
-def _all_cells(typing: Any, digest: Any, lines: Any, common: Any, cols: Any, cells: Any, out: Any) -> Any:
+def _all_cells(
+    typing: Any, digest: Any, start: Any, stop: Any, lines: Any, common: Any, cols: Any, cells: Any, out: Any
+) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         def opened(kind: Any, value: Any) -> Any:
             return context.make_array(kind)(context, builder, value)
@@ -71,10 +77,10 @@ def _all_cells(typing: Any, digest: Any, lines: Any, common: Any, cols: Any, cel
             return builder.mul(row, builder.extract_value(array.shape, 1))
 
         trace = _TRACES[digest.literal_value]
-        table, numbers, columns, results = (opened(signature.args[k], args[k]) for k in (1, 2, 3, 5))
-        inputs = [opened(cells.dtype, each) for each in cgutils.unpack_tuple(builder, args[4])]
+        table, numbers, columns, results = (opened(signature.args[k], args[k]) for k in (3, 4, 5, 7))
+        inputs = [opened(cells.dtype, each) for each in cgutils.unpack_tuple(builder, args[6])]
         last = builder.sub(columns.nitems, _INDEX(LANES))
-        with cgutils.for_range_slice(builder, _INDEX(0), columns.nitems, _INDEX(LANES)) as (first, _):
+        with cgutils.for_range_slice(builder, args[1], args[2], _INDEX(LANES)) as (first, _):
             first = builder.select(builder.icmp_signed("<", first, last), first, last)  # the last overlaps
             own = (
                 builder.load(builder.gep(columns.data, [builder.add(first, _INDEX(k))])) for k in range(LANES)
@@ -101,4 +107,4 @@ def _all_cells(typing: Any, digest: Any, lines: Any, common: Any, cols: Any, cel
             ):
                 builder.store(value, vector_at(results, line(results, _INDEX(row)), first), align=4)
 
-    return types.none(digest, lines, common, cols, cells, out), generate
+    return types.none(digest, start, stop, lines, common, cols, cells, out), generate
