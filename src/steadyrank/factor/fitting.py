@@ -174,4 +174,6 @@ def _finish(schedule: Schedule, rng: np.random.Generator) -> dict[str, Any]:
         for judge in True, False:
             # The hyperparameters stay as they were calibrated.
             state.sweep(judge=judge, columns=not regressed, hyperparameters=False)
+        if not regressed and len(state.row_prior.mixture.weights) == 1:
+            state.prune(schedule.faint)
     return findings

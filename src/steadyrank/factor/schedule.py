@@ -138,21 +138,33 @@ class Schedule:
         offer, helping = max(self.state.rank, _SMALLEST_OFFER), False
         while self.state.rank < self.limit:
             before = self.state.copy()
-            self._add_factors(offer, SETTINGS.faint_evidence)
-            gain = self.holdout.gain(self.state, before)
+            gain = self._gain_of_offer(min(offer, self.limit - before.rank), before)
             if not (helping := gain.exceeds(0.5)):
                 self.state = before
                 break
+            rank, table = self.state.rank, not self.state.col_prior.alike
             gained = int(np.count_nonzero(self.state.evidence > SETTINGS.clear_evidence)) - before.rank
-            dear = (
-                not self.state.col_prior.alike
-                and self.count * (self.state.rank + 2) ** 2 > SETTINGS.cheap_work
+            dear = table and self.count * (rank + 2) ** 2 > SETTINGS.cheap_work
+            # There was room to spare if half of the offer died, or some of an offer up to the limit.
+            ample = rank < self.limit and (
+                rank <= before.rank + offer // 2 or before.rank + offer >= self.limit
             )
-            ample = self.state.rank < min(before.rank + offer // 2 + 1, self.limit)  # half the offer died
             if not (helping := gained > 0 and not ample and not (dear and gain.mean < SETTINGS.dear_gain)):
                 break
             offer = max(2 * gained, _SMALLEST_OFFER)
         self.rank_limited |= helping and self.limit < self.side - 1
+
+    def _gain_of_offer(self, count: int, before: Approximation) -> Gain:
+        """Factors that still do harm after three sweeps get no more."""
+        state, holdout = self.state, self.holdout
+        state.grow(count, self.rng)
+        self.converge(3, 3)
+        if holdout.used:
+            early = holdout.gain_of(holdout.misses(state.predictions), holdout.misses(before.predictions))
+            if early.mean < 0:
+                return early
+        self.converge(1, 27, 0.05, SETTINGS.faint_evidence)
+        return holdout.gain(state, before)
 
     def _add_factors(self, count: int, threshold: float) -> None:
         state = self.state
@@ -163,7 +175,7 @@ class Schedule:
             state.grow(min(count, self.limit - state.rank), self.rng)
         if not state.sweeps:
             starts.soften(state.side, state.row_model())
-        self.converge(4, 30, 0.05, threshold)
+        self.converge(4, 30, 0.05 if self.pinned else 0.15, threshold)
         self.converge(1, 1)
 
     def _shape_noise(self) -> None:
@@ -197,6 +209,7 @@ class Schedule:
         if looks_gaussian(state.side):
             return
         before = state.copy()
+        state.prune(0 if self.pinned else SETTINGS.clear_evidence)
         if room := min(max(state.rank // 4, _SMALLEST_OFFER), max(self.limit - state.rank, 0)):
             state.grow(room, self.rng)  # a factor that is faint in the whole table may be clear in a group
             self.converge(2, 2)

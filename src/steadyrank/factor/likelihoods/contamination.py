@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-_NARROWEST = 0.3
+_NARROWEST, _ONE_SIZE = 0.3, 0.5  # deviations of log sizes
 
 
 class Contamination(NamedTuple):
@@ -32,6 +32,12 @@ class Contamination(NamedTuple):
             log_sizes[chosen], [0.16, 0.5, 0.84], weights=weights[chosen], method="inverted_cdf"
         )
         return cls(share, float(middle), max(float(high - low) / 2, _NARROWEST))
+
+    def explains(self, sizes: NDArray, counts: NDArray, totals: NDArray) -> NDArray:
+        """Whether errors of one size throughout the table account for so many far values in each column."""
+        usual = np.abs(np.log(sizes + 1e-30) - self.log_size) < 3 * self.log_deviation
+        expected = self.share * totals
+        return usual & (counts <= expected + 3 * np.sqrt(expected)) & (self.log_deviation < _ONE_SIZE)
 
     @property
     def log_peak(self) -> float:

@@ -27,6 +27,7 @@ from steadyrank.factor.spread import INTERCEPT, fit_spreads, spreads
 
 _PREDICTABLE = 0.5  # the share of a value's distance from the centre that its residual stays below
 _FEWEST_IN_STATE, _TIGHT, _FARTHEST_STATE = 8, 0.15, 1e6
+_FEWEST_COLUMNS = 8  # in fewer, states may be of one size and rate by chance
 _WITHIN_TIES, _STEPS_IN_DEVIATIONS = 0.01, 2.5
 _EM_STEPS, _NEGLIGIBLE = 2, 1e-3
 
@@ -90,7 +91,7 @@ class ShapedNoise(Likelihood):
             struck = expit(verdicts.contamination_odds) * telling
             contamination = Contamination.of(log_sizes, struck, sample.present)
         states = _state_variances(
-            cells.values, sample.present, verdicts.outlier_odds > 0, struck=contamination.share
+            cells.values, sample.present, verdicts.outlier_odds > 0, struck=contamination, width=width
         )
         return replace(shaped, floors=np.maximum(floors, (unexplained == 1) * states))
 
@@ -151,7 +152,9 @@ def _unexplained(values: NDArray, residuals: NDArray, present: NDArray) -> NDArr
 
 
 @line_by_line
-def _state_variances(values: NDArray, present: NDArray, far: NDArray, *, struck: float) -> NDArray:
+def _state_variances(
+    values: NDArray, present: NDArray, far: NDArray, *, struck: Contamination, width: int
+) -> NDArray:
     """A floor that takes in a column's second state, such as a running pump: `far` values, many or alike."""
     floors = np.zeros(len(far))
     for side in values < 0, values > 0:
@@ -159,6 +162,8 @@ def _state_variances(values: NDArray, present: NDArray, far: NDArray, *, struck:
         low, middle, high = line_quantiles(np.abs(values), state, at=[0.25, 0.5, 0.75]).T
         counts = state.sum(axis=1)
         alike = (high - low < _TIGHT * middle) & (high > low)
-        many = counts >= (SETTINGS.state_share + struck) * present.sum(axis=1)
+        if width >= _FEWEST_COLUMNS:
+            alike &= ~struck.explains(middle, counts, present.sum(axis=1))
+        many = counts >= (SETTINGS.state_share + struck.share) * present.sum(axis=1)
         floors = np.maximum(floors, ((counts >= _FEWEST_IN_STATE) & (alike | many)) * (high / 2) ** 2)
     return floors
