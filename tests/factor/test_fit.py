@@ -257,3 +257,40 @@ def test_rows_shared_out_in_runs_come_out_as_in_one(monkeypatch, kind):
     shared = fold_in(replace(posterior), seen, keep_pass=True)
     np.testing.assert_allclose(shared.posterior.dense(), whole.posterior.dense(), atol=1e-9)
     np.testing.assert_allclose(shared.surprise.scores, whole.surprise.scores, atol=1e-6)
+
+
+@pytest.mark.parametrize("signs", [[-1, 1], [1]])
+@pytest.mark.parametrize(("width", "rank", "noise", "size"), [(40, 16, 2.0, 40), (12, 2, 1.0, 1000)])
+def test_errors_of_one_size_in_every_column_are_no_second_state(signs, width, rank, noise, size):
+    """The rows say too little of these columns to rule a state out."""
+    rng, truth, data = planted(2000, width, rank, noise)
+    data[hidden := rng.random(data.shape) < 0.3] = np.nan
+    struck = rng.random(data.shape) < 0.05
+    spiked, gapped = (
+        fit(data + struck * size * rng.choice(signs, data.shape)),
+        fit(np.where(struck, np.nan, data)),
+    )
+    assert error(spiked.dense()[hidden], truth[hidden]) < 1.05 * error(gapped.dense()[hidden], truth[hidden])
+
+
+def test_machines_that_each_run_at_their_own_rate_keep_their_states():
+    rng = np.random.default_rng(0)
+    running = rng.random((3000, 10)) < np.geomspace(0.01, 0.09, 10)
+    posterior = fit(seen := observed(np.where(running, 1500, 5) * rng.normal(1, 0.02, running.shape)))
+    assert np.mean(np.abs(judge(posterior, seen).scores[running.ravel()]) > 4) < 0.01
+
+
+def test_rare_far_values_that_their_rows_foretell_are_learned(monkeypatch):
+    """Columns share rare, far events by threes. The model that learns them still resists new errors."""
+    rng, _, clean = planted(3000, 24, 3, 0.5)
+    events = (rng.random((3000, 8)) < 0.015) * rng.uniform(5, 14, (3000, 8))
+    clean += np.repeat(events, 3, axis=1)
+    data = np.where(hidden := rng.random(clean.shape) < 0.2, np.nan, clean)
+    posterior = fit(data)
+    monkeypatch.setattr(SETTINGS, "regression_gain", np.inf)
+    assert error(posterior.dense()[hidden], clean[hidden]) < 0.9 * error(
+        fit(data).dense()[hidden], clean[hidden]
+    )
+    spiked = np.where(struck := rng.random((200, 24)) < 0.02, 100, clean[:200])
+    scores = fold_in(posterior, observed(spiked), keep_pass=True).surprise.scores
+    assert np.mean(np.abs(scores[struck.ravel()]) > 4) > 0.95

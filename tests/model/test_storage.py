@@ -170,3 +170,12 @@ def test_a_file_of_version_1_keeps_its_outliers_and_signs():
     assert model.outliers()[0].tolist()[:3] == (4, 3, 900)
     assert model.impute()[7, 1] == pytest.approx(1.075906, rel=1e-5)
     assert "Sign kept" in str(model.summary())
+
+
+@pytest.mark.parametrize("name", ["table", "series"])
+def test_files_of_version_2_give_their_results(name):
+    folder = VERSION_1.with_name("version2")
+    model, results = sr.load(folder / f"{name}.steadyrank"), np.load(folder / "results.npz")
+    np.testing.assert_allclose(model.impute(), results[f"{name}_filled"], atol=1e-9)
+    np.testing.assert_allclose(model.interval([3, 9], [1, 4]), results[f"{name}_interval"], atol=1e-5)
+    assert 7 * 5 + 2 in model.review().flagged.places

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-_NARROWEST, _ONE_SIZE = 0.3, 0.5  # deviations of log sizes
+_NARROWEST = 0.3
+_CHANCE, _SLACK = 3.5, 0.1  # deviations of a count, and a share of it
+_FEWEST_COLUMNS, _MOST_COLUMNS = 6, 0.8  # a few columns may have states of one rate by chance
 
 
 class Contamination(NamedTuple):
@@ -33,11 +35,12 @@ class Contamination(NamedTuple):
         )
         return cls(share, float(middle), max(float(high - low) / 2, _NARROWEST))
 
-    def explains(self, sizes: NDArray, counts: NDArray, totals: NDArray) -> NDArray:
-        """Whether errors of one size throughout the table account for so many far values in each column."""
-        usual = np.abs(np.log(sizes + 1e-30) - self.log_size) < 3 * self.log_deviation
+    def explains(self, counts: NDArray, totals: NDArray) -> NDArray:
+        """Whether each column's far values are no more than these errors, which most columns bear out."""
         expected = self.share * totals
-        return usual & (counts <= expected + 3 * np.sqrt(expected)) & (self.log_deviation < _ONE_SIZE)
+        misses = (counts - expected) / (_CHANCE * np.sqrt(expected) + _SLACK * expected + 1e-9)
+        throughout = len(counts) >= _FEWEST_COLUMNS and np.mean(np.abs(misses) < 1) >= _MOST_COLUMNS
+        return throughout & (misses < 1)
 
     @property
     def log_peak(self) -> float:

@@ -27,7 +27,6 @@ from steadyrank.factor.spread import INTERCEPT, fit_spreads, spreads
 
 _PREDICTABLE = 0.5  # the share of a value's distance from the centre that its residual stays below
 _FEWEST_IN_STATE, _TIGHT, _FARTHEST_STATE = 8, 0.15, 1e6
-_FEWEST_COLUMNS = 8  # in fewer, states may be of one size and rate by chance
 _WITHIN_TIES, _STEPS_IN_DEVIATIONS = 0.01, 2.5
 _EM_STEPS, _NEGLIGIBLE = 2, 1e-3
 
@@ -90,9 +89,9 @@ class ShapedNoise(Likelihood):
                 break
             struck = expit(verdicts.contamination_odds) * telling
             contamination = Contamination.of(log_sizes, struck, sample.present)
-        states = _state_variances(
-            cells.values, sample.present, verdicts.outlier_odds > 0, struck=contamination, width=width
-        )
+        far = (verdicts.outlier_odds > 0) & sample.present
+        errors = contamination.explains(far.sum(axis=1), sample.present.sum(axis=1))
+        states = _state_variances(cells.values, sample.present, far, struck=contamination.share) * ~errors
         return replace(shaped, floors=np.maximum(floors, (unexplained == 1) * states))
 
     def sites(self, cells: Cavity) -> Sites:
@@ -152,18 +151,14 @@ def _unexplained(values: NDArray, residuals: NDArray, present: NDArray) -> NDArr
 
 
 @line_by_line
-def _state_variances(
-    values: NDArray, present: NDArray, far: NDArray, *, struck: Contamination, width: int
-) -> NDArray:
+def _state_variances(values: NDArray, present: NDArray, far: NDArray, *, struck: float) -> NDArray:
     """A floor that takes in a column's second state, such as a running pump: `far` values, many or alike."""
     floors = np.zeros(len(far))
     for side in values < 0, values > 0:
-        state = far & side & present & (np.abs(values) < _FARTHEST_STATE)
+        state = far & side & (np.abs(values) < _FARTHEST_STATE)
         low, middle, high = line_quantiles(np.abs(values), state, at=[0.25, 0.5, 0.75]).T
         counts = state.sum(axis=1)
         alike = (high - low < _TIGHT * middle) & (high > low)
-        if width >= _FEWEST_COLUMNS:
-            alike &= ~struck.explains(middle, counts, present.sum(axis=1))
-        many = counts >= (SETTINGS.state_share + struck.share) * present.sum(axis=1)
+        many = counts >= (SETTINGS.state_share + struck) * present.sum(axis=1)
         floors = np.maximum(floors, ((counts >= _FEWEST_IN_STATE) & (alike | many)) * (high / 2) ** 2)
     return floors

@@ -26,7 +26,6 @@ def _from_version_1(content: Content) -> Content:
         "interval_factor": old["interval_factor"],
         "rank_limited": False,
         "copies_count_once": False,
-        "learned_from": 0,
         "likelihood": {
             "type": "student",
             "noise": np.maximum(old["col_noise"], 1e-10),
@@ -65,4 +64,8 @@ def _from_version_1(content: Content) -> Content:
     )
 
 
-MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _from_version_1}
+def _from_version_2(content: Content) -> Content:
+    return content | {"posterior": content["posterior"] | {"learned_from": 0}}
+
+
+MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _from_version_1, 2: _from_version_2}

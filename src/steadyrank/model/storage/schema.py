@@ -36,7 +36,7 @@ from steadyrank.tables.category import Category
 from steadyrank.tables.labels import Labels
 from steadyrank.tables.table import Layout, Table
 
-VERSION = 2
+VERSION = 3
 
 
 class Codec(NamedTuple):
