@@ -20,9 +20,7 @@ def doubt_by_pattern(system: RowSystem, patterns: NDArray, rows: NDArray, cols: 
     A count cannot tell that a column's closest relatives are missing with it.
     """
     (width, size), out = system.means.shape, np.empty(len(rows))
-    known = system._replace(
-        covariances=np.zeros((width, size)), mixture=system.mixture.merged(), dtype=np.float64
-    )
+    known = system._replace(covariances=np.zeros((width, size)), mixture=system.mixture.merged())
     solver, order = CpuRowSolver(known), np.argsort(rows, kind="stable")
     distinct, places, counts = np.unique(rows[order], return_inverse=True, return_counts=True)
     edges = np.append(0, np.cumsum(counts))

@@ -41,7 +41,7 @@ def _row(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind = signature.args[0]
     rows = context.get_value_type(Lanes(kind.dtype)).as_pointer()
     return builder.gep(
-        builder.bitcast(context.make_array(kind)(context, builder, args[0]).data, rows), [args[1]]
+        builder.bitcast(context.data_model_manager[kind].get(builder, args[0], "data"), rows), [args[1]]
     )
 
 

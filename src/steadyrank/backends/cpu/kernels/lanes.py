@@ -72,12 +72,20 @@ def as_lanes(context: Any, builder: Any, value: Any, given: Any, wanted: Lanes) 
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
 
 
+def _lanes_at(context: Any, builder: Any, kind: Any, array: Any, row: Any, start: Any) -> Any:
+    """The code for a pointer to `array[row, start]`. Numba's own takes much longer to compile."""
+    model, size = context.data_model_manager[kind], kind.dtype.bitwidth // 8
+    if kind.layout == "C":
+        step = builder.extract_value(model.get(builder, array, "shape"), 1)
+    else:
+        step = builder.sdiv(builder.extract_value(model.get(builder, array, "strides"), 0), row.type(size))
+    pointer = builder.gep(model.get(builder, array, "data"), [builder.add(builder.mul(row, step), start)])
+    return builder.bitcast(pointer, context.get_value_type(Lanes(kind.dtype)).as_pointer())
+
+
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    array_type = signature.args[0]
-    array = context.make_array(array_type)(context, builder, args[0])
-    index = [context.cast(builder, args[k], signature.args[k], types.intp) for k in (1, 2)]
-    pointer = cgutils.get_item_pointer(context, builder, array_type, array, index)
-    return builder.bitcast(pointer, context.get_value_type(Lanes(array_type.dtype)).as_pointer())
+    index = (context.cast(builder, args[k], signature.args[k], types.intp) for k in (1, 2))
+    return _lanes_at(context, builder, signature.args[0], args[0], *index)
 
 
 @intrinsic
