@@ -21,6 +21,7 @@ _JUDGED_EVERY = 3  # sweeps, once the noise has its shape and few cells change s
 _NOISELESS = 1e-6
 _HEAVY_DOF = 30
 _SMALLEST_OFFER = 8
+_SWING = 0.4  # in the logarithm of the noise
 _MOST_MIXTURE_SWEEPS = 12
 
 
@@ -71,13 +72,20 @@ class Schedule:
 
     def converge(self, fewest: int, most: int, tolerance: float = 0, threshold: float = 0) -> None:
         """Sweep until the typical noise variance changes by less than `tolerance` of itself."""
-        state = self.state
+        state, change = self.state, 0.0
         for sweep in range(1, most + 1):
             before = state.likelihood.noise
             self._sweep(sweep)
             if sweep >= fewest:
                 state.prune(threshold)
-            change = np.average(np.log(state.likelihood.noise / before), weights=state.col_counts)
+            last, change = (
+                change,
+                np.average(np.log(state.likelihood.noise / before), weights=state.col_counts),
+            )
+            if sweep > 3 and last * change < -(
+                _SWING**2
+            ):  # in rows that barely fix their factors, it can swing for good
+                state.likelihood = replace(state.likelihood, noise=np.sqrt(before * state.likelihood.noise))
             if sweep >= fewest and abs(change) < tolerance:
                 break
 
@@ -145,10 +153,9 @@ class Schedule:
             rank, table = self.state.rank, not self.state.col_prior.alike
             gained = int(np.count_nonzero(self.state.evidence > SETTINGS.clear_evidence)) - before.rank
             dear = table and self.count * (rank + 2) ** 2 > SETTINGS.cheap_work
-            # There was room to spare if half of the offer died, or some of an offer up to the limit.
-            ample = rank < self.limit and (
-                rank <= before.rank + offer // 2 or before.rank + offer >= self.limit
-            )
+            # Unless the noise fell far, no more is found after an offer that had room to spare.
+            spare = rank <= before.rank + offer // 2 or before.rank + offer >= self.limit
+            ample = spare and rank < self.limit and gain.mean < SETTINGS.revealing_gain
             if not (helping := gained > 0 and not ample and not (dear and gain.mean < SETTINGS.dear_gain)):
                 break
             offer = max(2 * gained, _SMALLEST_OFFER)

@@ -59,6 +59,8 @@ class Settings:
     largest_rank: int = 254
     most_work: float = 1.1e11
     """A limit on observations x (rank + 2)^2."""
+    revealing_gain: float = 0.1
+    """In nats a cell. After factors that gain this much, fainter ones may come to light."""
     cheap_work: float = 1.5e9
     dear_gain: float = 0.05
     """Beyond `cheap_work`, more factors are offered only if the last ones gained this many nats a cell."""

@@ -78,11 +78,9 @@ class Thresholder:
         found = singular[: self.size] / step
         last = found[-1] if len(found) else 0
         self._resize(len(found), late and last > _CROWDED and not self.whole)
-        # The Gram matrix squares the singular values, and so their rounding.
-        strongest = (min(_GRAM_ERROR, 0.1 * self.problem.tol) / np.finfo(self.block.dtype).eps) ** 0.5
-        count = int(np.count_nonzero(found > strongest))
-        self.whole = bool(last > _NEAR) and self._whole_pays(count)
-        self.basis = basis[:, :count] if self.whole else self._widened(basis)
+        strong = self._too_strong(found) if last > _NEAR else 0
+        self.whole = bool(last > _NEAR) and self._whole_pays(strong)
+        self.basis = basis[:, :strong] if self.whole else self._widened(basis)
 
     def _keep(self, small: Factors) -> None:
         """The matrix is `image` times that of the `small` factors."""
@@ -102,6 +100,11 @@ class Thresholder:
         full = rank + 2 >= self.size
         spare = max(self.least_spare, max(16, rank // 2) if full else max(8, rank // 8))
         self.size = min(rank + spare, self.block.shape[1])
+
+    def _too_strong(self, over_threshold: NDArray) -> int:
+        """The Gram matrix squares the singular values, and so their rounding."""
+        bearable = min(_GRAM_ERROR, 0.1 * self.problem.tol) / np.finfo(self.block.dtype).eps
+        return int(np.count_nonzero(over_threshold > bearable**0.5))
 
     def _whole_pays(self, strong: int) -> bool:
         height, width, size = self.block.height, self.block.shape[1], self.size
