@@ -33,6 +33,8 @@ CHANGES = [
     ("tolerant_dof", 10.0),
     ("most_components", 1),
     ("most_components", 8),
+    ("mixture_noise", 1.0),
+    ("regression_gain", 1e9),
     ("pattern_features", 0),
     ("shape_weight", 0.0),
     ("shape_weight", 1.0),

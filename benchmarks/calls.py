@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 from common import header, line, python, run, timed
+from series import sensors
 from sklearn.decomposition import PCA
 
 import steadyrank as sr
@@ -19,6 +20,7 @@ from steadyrank.report import write_report
 
 TABLES = (50, 30), (3000, 100), (60_000, 150)
 LOGS = (50, 30, 700), (3000, 1500, 200_000), (60_000, 12_000, 6_000_000)
+SERIES = (300, 5), (10_000, 20), (100_000, 50)
 NOISE = 0.1
 
 
@@ -108,6 +110,15 @@ def table_options(table, scratch):
     yield "`fit`, three columns of classes", lambda: sr.fit(mixed, categories=True)
 
 
+def series_calls(table, scratch):
+    yield "`fit`, with time", lambda: sr.fit(table, time=True)
+    model, old = sr.fit(table, time=True), sr.fit(table[: -len(table) // 100], time=True)
+    for name in ("impute", "clean", "fills", "episodes"):
+        yield f"`{name}`", getattr(model, name)
+    yield "`update`, a hundredth as new", lambda: old.update(table[-len(table) // 100 :])
+    yield "`plot.timeline`, drawn", lambda: drawn(sr.plot.timeline(model))
+
+
 def estimator_calls(table, scratch):
     imputer = sr.RobustImputer()
     yield "`RobustImputer.fit_transform`", lambda: imputer.fit_transform(table)
@@ -158,6 +169,10 @@ def tables(folder, seed):
     print_times("A table", TABLES, table_of, [model_calls, table_options, estimator_calls, commands], seed)
 
 
+def series(folder, seed):
+    print_times("A series", SERIES, lambda shape, seed: sensors(*shape, seed)[0], [series_calls], seed)
+
+
 def ratings(folder, seed):
     print_times("A rating log", LOGS, log_of, [model_calls, commands], seed)
 
@@ -192,4 +207,4 @@ def busy(folder, seed):
 
 if __name__ == "__main__":
     warnings.simplefilter("error", sr.ConvergenceWarning)
-    run(__doc__, exact, tables, ratings, busy)
+    run(__doc__, exact, tables, series, ratings, busy)

@@ -23,5 +23,5 @@ class PerColumn:
 def widened(values: NDArray, used: NDArray, filler: NDArray | float = 0) -> NDArray:
     """`values` where `used` is true, and `filler` elsewhere."""
     out = np.empty((len(used), *values.shape[1:]), values.dtype)
-    out[~used], out[used] = filler, values
+    out[~used], out[slice(len(values)) if used[: len(values)].all() else used] = filler, values
     return out

@@ -9,7 +9,7 @@ from referee import spiked
 from threadpoolctl import ThreadpoolController
 
 import steadyrank as sr
-from steadyrank.backends.cpu.threads import parallel_map, serial_blas, thread_count
+from steadyrank.backends.cpu.threads import line_by_line, parallel_map, serial_blas, thread_count
 
 
 def blas_threads():
@@ -51,3 +51,16 @@ def test_a_solve_gives_the_same_bits_on_any_thread():
         there = pool.submit(sr.pcp, data).result()
     assert here.objective == there.objective
     assert np.array_equal(here.Vt, there.Vt)
+
+
+def test_lines_shared_out_come_back_in_order():
+    lines, shifts = np.random.default_rng(0).standard_normal((300, 1000)), np.arange(300)
+    seen = []
+
+    @line_by_line
+    def medians(lines, shifts, *, scale):
+        seen.append(len(lines))
+        return scale * np.median(lines, axis=1) + shifts
+
+    np.testing.assert_array_equal(medians(lines, shifts, scale=2), 2 * np.median(lines, axis=1) + shifts)
+    assert len(seen) > 1

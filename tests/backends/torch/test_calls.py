@@ -192,3 +192,13 @@ def test_command_line(device, tmp_path, capsys, command):
     assert np.load(tmp_path / "out/factors.npz")["s"][:3] == pytest.approx(reference.s[:3], rel=1e-2)
     assert main([*words, "--workers", "2"]) != 0
     assert "--device works in one process" in capsys.readouterr().err
+
+
+def test_a_thin_noisy_matrix_takes_the_same_path_as_on_the_host(device):
+    """It is thresholded from its whole Gram matrix, with the mean set aside."""
+    rng = np.random.default_rng(0)
+    data = 80 + rng.standard_normal((3000, 8)) @ rng.standard_normal((8, 80))
+    data += 0.3 * rng.standard_normal(data.shape) + 30 * (rng.random(data.shape) < 0.03)
+    solution, reference = sr.pcp(data, device=device), sr.pcp(data)
+    assert_agree(solution, reference)
+    assert abs(solution.n_iter - reference.n_iter) <= 3

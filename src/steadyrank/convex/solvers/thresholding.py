@@ -78,9 +78,9 @@ class Thresholder:
         found = singular[: self.size] / step
         last = found[-1] if len(found) else 0
         self._resize(len(found), late and last > _CROWDED and not self.whole)
-        strong = self._too_strong(found) if last > _NEAR else 0
-        self.whole = bool(last > _NEAR) and self._whole_pays(strong)
-        self.basis = basis[:, :strong] if self.whole else self._widened(basis)
+        count = self._too_strong(found) if last > _NEAR else 0
+        self.whole = bool(last > _NEAR) and self._whole_pays(count)
+        self.basis = basis[:, :count] if self.whole else self._widened(basis)
 
     def _keep(self, small: Factors) -> None:
         """The matrix is `image` times that of the `small` factors."""

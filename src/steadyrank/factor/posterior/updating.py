@@ -36,9 +36,10 @@ def absorb(posterior: Posterior, seen: Observations, new: NDArray, col_counts: N
         _start_from_peers(posterior, known, col_counts)
     rows, system = {name: getattr(posterior, name) for name in ROW_FIELDS}, posterior.system
     means, covariances = system.means.copy(), system.covariances
-    covariances = (
-        covariances.copy() if covariances.ndim == 3 else covariances[..., None] * np.eye(means.shape[1])
-    )
+    if covariances.ndim == 2:
+        covariances = covariances[..., None] * np.eye(means.shape[1])
+    elif not added:  # or they are a copy already, which the row model packs before the first update
+        covariances = covariances.copy()
     with serial_blas():
         for run in (solved := list(runs(posterior, seen))):
             side = run.side
