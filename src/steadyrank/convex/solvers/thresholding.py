@@ -14,7 +14,7 @@ from steadyrank.convex.duality.problem import Problem
 from steadyrank.convex.factors import Factors
 
 _CROWDED, _WIDENING = 0.85, 1.3  # a last singular value this near the threshold widens the spare basis so
-_NEAR = 0.3  # in thresholds; a basis that reaches below this keeps up
+_NEAR = 0.6  # in thresholds; a basis that reaches below this keeps up
 _WORTH = 2.0  # sweeps within a lagging basis that one exact sweep saves
 _EIGH, _SMALL_PRODUCTS = 50, 40  # their cost in a large product's multiplications, per entry of a cube
 _GRAM_ERROR = 1e-4  # of a singular value at the threshold

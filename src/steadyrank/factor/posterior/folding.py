@@ -116,7 +116,7 @@ def _run_at(places: slice, posterior: Posterior, seen: Observations) -> Run:
         which = limits.find(used[part.rows], part.cols, part.values)[block.order]
         side.censor(limits.cells(which, posterior.col_centres, posterior.col_units))
     if posterior.col_hints.size:
-        sums = block.times(np.ones_like(block.values), posterior.col_hints)
+        sums = block.times(side.weights, posterior.col_hints)  # they are all 1
         side.shifts = np.pad(sums / np.sqrt(side.lengths)[:, None], ((0, 0), (0, 1)))
     return Run(used, places, originals, side, which)
 

@@ -9,12 +9,15 @@ from steadyrank.backends.cpu.kernels.gaussian import absorb_cells
 from steadyrank.backends.cpu.threads import serial_blas
 from steadyrank.core.observations import Observations
 from steadyrank.factor import starts
+from steadyrank.factor.pieces import row_sums
 from steadyrank.factor.posterior.doubt import doubt_by_count
 from steadyrank.factor.posterior.folding import in_all_rows, resume, runs, store_rows
 from steadyrank.factor.posterior.posterior import ROW_FIELDS, Posterior
 from steadyrank.factor.posterior.unobserved import with_unobserved_columns
+from steadyrank.factor.rows import RowSide
 
 _PEERS = 400
+_LEANING = 0.1  # of a row's cells
 
 
 def absorb(posterior: Posterior, seen: Observations, new: NDArray, col_counts: NDArray) -> Posterior:
@@ -68,9 +71,18 @@ def absorb(posterior: Posterior, seen: Observations, new: NDArray, col_counts: N
         )
         for run in solved:
             if added > 0:
-                run.side.settle(posterior.row_model(), 0)
+                _follow_new_columns(run.side, posterior, seen.shape[1] - added)
             store_rows(rows, run.rows, run.side, posterior)
     return posterior
+
+
+def _follow_new_columns(side: RowSide, posterior: Posterior, first_new: int) -> None:
+    """Solve again the rows that lean on columns which were unknown a moment ago."""
+    leaning = row_sums((side.block.cols >= first_new).astype(np.float32), side.block.indptr)
+    if len(rows := np.flatnonzero(leaning > _LEANING * side.lengths)):
+        part = side.part(rows)
+        part.settle(posterior.row_model(), 0)
+        side.adopt(rows, part)
 
 
 def _start_from_peers(posterior: Posterior, known: NDArray, col_counts: NDArray) -> None:
