@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import erfcx, log_ndtr, ndtri_exp
 
+from steadyrank.backends.cpu.kernels.sparse import by_column
 from steadyrank.core.hashing import scrambled
 from steadyrank.core.observations import Observations
 from steadyrank.factor.scaling import ColumnScales
@@ -33,9 +34,11 @@ class Limits:
 
     def find(self, rows: NDArray, cols: NDArray, values: NDArray) -> NDArray:
         """Which of these each observation is, or -1."""
-        (keys, order), asked = self._sorted, _keys(rows, cols, values)
+        found, maybe = np.full(len(rows), -1), np.flatnonzero(self._sieve[self._slots(rows, cols)])
+        (keys, order), asked = self._sorted, _keys(rows[maybe], cols[maybe], values[maybe])
         at = np.minimum(np.searchsorted(keys, asked), len(keys) - 1)
-        return np.where(keys[at] == asked, order[at], -1)
+        found[maybe] = np.where(keys[at] == asked, order[at], -1)
+        return found
 
     def cells(self, found: NDArray, centres: NDArray, units: NDArray) -> NDArray:
         """A `CELL` in column units for each entry of `found`."""
@@ -67,6 +70,16 @@ class Limits:
         typical = np.exp(np.bincount(exact.cols, distances, width) / np.maximum(counts, 1))
         lead = np.maximum(censored - counts, 0) / np.maximum(censored + counts, 1)
         return replace(scales, floors=np.maximum(scales.floors, (lead * typical) ** 2))
+
+    def _slots(self, rows: NDArray, cols: NDArray) -> NDArray:
+        return (rows * np.int64(1_000_003) + cols) & ((16 << len(self.rows).bit_length()) - 1)
+
+    @cached_property
+    def _sieve(self) -> NDArray:
+        """It stops most other cells before the search, which is slow."""
+        sieve = np.zeros(16 << len(self.rows).bit_length(), bool)
+        sieve[self._slots(self.rows, self.cols)] = True
+        return sieve
 
     @cached_property
     def _sorted(self) -> tuple[NDArray, NDArray]:
@@ -112,25 +125,30 @@ def column_gaussians(exact: Observations, limits: Limits, steps: int = _EM_STEPS
     """Each column's mean and deviation, by expectation-maximisation, with far values pulled in."""
     width = exact.shape[1]
     cols, values = np.append(exact.cols, limits.cols), np.append(exact.values, limits.ends).astype(float)
-    counts, known = np.maximum(np.bincount(cols, minlength=width), 1), slice(len(exact))
-    order, edges = np.lexsort((values, cols)), np.searchsorted(np.sort(cols), np.arange(width))
-    low, means, high = (
-        values[order[np.minimum(edges + (share * counts).astype(int), len(cols) - 1)]]
-        for share in (0.03, 0.5, 0.97)
+    counts, (low, middle, high) = np.maximum(np.bincount(cols, minlength=width), 1), np.zeros((3, width))
+    for col, own in enumerate(by_column(values, cols, width)):
+        if len(own):
+            low[col], middle[col], high[col] = np.sort(own)[
+                (np.array([0.03, 0.5, 0.97]) * len(own)).astype(int)
+            ]
+    tamed = (
+        np.clip(exact.values, (2 * low - high)[exact.cols], (2 * high - low)[exact.cols]) - middle[exact.cols]
     )
-    values[known] = np.clip(exact.values, (2 * low - high)[exact.cols], (2 * high - low)[exact.cols])
-    prior = np.where(high > low, (high - low) / 3, np.where(means == 0, 1, np.minimum(np.abs(means) / 4, 1)))
+    exact_sums, exact_squares = (np.bincount(exact.cols, terms, width) for terms in (tamed, tamed**2))
+    prior = np.where(
+        high > low, (high - low) / 3, np.where(middle == 0, 1, np.minimum(np.abs(middle) / 4, 1))
+    )
     np.maximum.at(prior, limits.cols, limits.softness)
-    deviations = prior
+    ends, shifts, deviations = limits.ends - middle[limits.cols], np.zeros(width), prior
     for _ in range(steps):
-        at, sizes = means[limits.cols], deviations[limits.cols]
-        moves, lost = moments_beyond(limits.ends - at, sizes, limits.sides, limits.softness)
-        values[len(exact) :] = at + sizes * moves
-        means = np.bincount(cols, values, width) / counts
-        unexplained = np.bincount(limits.cols, sizes**2 * (1 - lost), width)
-        squares = np.bincount(cols, (values - means[cols]) ** 2, width) + unexplained
-        deviations = np.sqrt((squares + _PRIOR_CELLS * prior**2) / (counts + _PRIOR_CELLS))
-    return means, deviations
+        at, sizes = shifts[limits.cols], deviations[limits.cols]
+        moves, lost = moments_beyond(ends - at, sizes, limits.sides, limits.softness)
+        filled = at + sizes * moves
+        shifts = (exact_sums + np.bincount(limits.cols, filled, width)) / counts
+        squares = exact_squares + np.bincount(limits.cols, filled**2 + sizes**2 * (1 - lost), width)
+        scatter = np.maximum(squares - counts * shifts**2, 0)
+        deviations = np.sqrt((scatter + _PRIOR_CELLS * prior**2) / (counts + _PRIOR_CELLS))
+    return middle + shifts, deviations
 
 
 def _keys(rows: NDArray, cols: NDArray, values: NDArray) -> NDArray:
