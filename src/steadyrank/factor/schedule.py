@@ -219,7 +219,7 @@ class Schedule:
         state.prune(0 if self.pinned else SETTINGS.clear_evidence)
         if room := min(max(state.rank // 4, _SMALLEST_OFFER), max(self.limit - state.rank, 0)):
             state.grow(room, self.rng)  # a factor that is faint in the whole table may be clear in a group
-            self.converge(2, 2)
+            self.converge(4, 4, threshold=self.faint)
         lengths = np.append(np.linalg.norm(state.means[:, :-2], axis=0), [0, 0])
         scales = state.side.scales(state.row_scales.dof)
         state.row_prior = split(state.row_prior.mixture, state.side, scales, lengths, parts, self.rng)
