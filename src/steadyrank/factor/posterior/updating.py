@@ -17,7 +17,7 @@ from steadyrank.factor.posterior.unobserved import with_unobserved_columns
 from steadyrank.factor.rows import RowSide
 
 _PEERS = 400
-_LEANING = 0.1  # of a row's cells
+_LEANING = 0.02  # of a row's cells
 
 
 def absorb(posterior: Posterior, seen: Observations, new: NDArray, col_counts: NDArray) -> Posterior:
