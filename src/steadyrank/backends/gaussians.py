@@ -22,6 +22,13 @@ lower_triangle = cache(np.tril_indices)
 """The rows and columns of a packed matrix's entries, by its size."""
 
 
+def packed_places(size: int) -> NDArray:
+    """For each entry of a square matrix, where it lies in the packed one."""
+    (down, across), square = lower_triangle(size), np.empty((size, size), int)
+    square[down, across] = square[across, down] = range(len(down))
+    return square
+
+
 class Mixture(NamedTuple):
     """Gaussians over x, whose last entry is constant."""
 

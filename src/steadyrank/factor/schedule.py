@@ -78,13 +78,10 @@ class Schedule:
             self._sweep(sweep)
             if sweep >= fewest:
                 state.prune(threshold)
-            last, change = (
-                change,
-                np.average(np.log(state.likelihood.noise / before), weights=state.col_counts),
-            )
-            if sweep > 3 and last * change < -(
-                _SWING**2
-            ):  # in rows that barely fix their factors, it can swing for good
+            last = change
+            change = np.average(np.log(state.likelihood.noise / before), weights=state.col_counts)
+            # In rows that barely fix their factors, the noise can swing for good.
+            if sweep > 3 and last * change < -(_SWING**2):
                 state.likelihood = replace(state.likelihood, noise=np.sqrt(before * state.likelihood.noise))
             if sweep >= fewest and abs(change) < tolerance:
                 break

@@ -22,6 +22,7 @@ from steadyrank.backends.gaussians import (
     SolvedRows,
     WeightedRows,
     lower_triangle,
+    packed_places,
 )
 
 _PIECE_CELLS = 1 << 17  # so that the likelihood's temporaries stay in cache
@@ -122,14 +123,10 @@ def _packed_prior(log_weights: NDArray, forms: NDArray, dof: float, dtype: DType
 @cache
 def _swapped(size: int) -> tuple[NDArray, NDArray, NDArray]:
     """With the last two entries swapped: where a vector's, a packed matrix's and a square one's come from."""
-    order, square, lower = (
-        np.r_[: size - 2, size - 1, size - 2],
-        np.empty((size, size), int),
-        np.tril_indices(size),
-    )
-    square[lower] = square[lower[::-1]] = np.arange(entries := len(lower[0]))
-    square = square[np.ix_(order, order)]
-    return order, np.pad(square[lower], (0, padded_width(entries) - entries)), square
+    order = np.r_[: size - 2, size - 1, size - 2]
+    square = packed_places(size)[np.ix_(order, order)]
+    packed = square[lower_triangle(size)]
+    return order, np.pad(packed, (0, _packed_width(size) - len(packed))), square
 
 
 def _row_arrays(height: int, prior: PackedPrior, shifts: NDArray, with_forms: bool) -> RowArrays:

@@ -21,6 +21,7 @@ from steadyrank.backends.gaussians import (
     SolvedRows,
     WeightedRows,
     lower_triangle,
+    packed_places,
     without_cell,
 )
 from steadyrank.backends.torch.array import DeviceArray, tensor_of, to_device
@@ -159,8 +160,7 @@ class _Packing(NamedTuple):
 
 @cache
 def _packing(size: int, device: torch.device) -> _Packing:
-    (down, across), square = lower_triangle(size), np.empty((size, size), int)
-    square[down, across] = square[across, down] = range(len(down))
+    (down, across), square = lower_triangle(size), packed_places(size)
     lines = down * size + across, (2 - (down == across)).astype(np.int8), -(down < size - 1).astype(np.int8)
     places, multiples, signs = (np.pad(line, (0, padded_width(len(down)) - len(down))) for line in lines)
     return _Packing._make(upload(each, device) for each in (places, square, multiples, signs))

@@ -27,12 +27,16 @@ class Thresholder:
     """
 
     def __init__(self, problem: Problem, block: Block, start: Factors) -> None:
-        self.problem, self.block, self.values = problem, block, start.values
+        self.problem, self.block = problem, block
         self.left, self.right = block.prepare(start.scaled_left()), block.prepare(start.right)
         self.small = start._replace(left=np.diag(1 / start.values))
         self.rng, self.least_spare, self.whole = np.random.default_rng(0), 0, False
         self.size = min(max(start.rank + 16, min(block.shape[1] // 16, 64), 24), block.shape[1])
         self.basis = self._widened(start.right)
+
+    @property
+    def values(self) -> NDArray:
+        return self.small.values
 
     def factors(self) -> Factors:
         """Orthonormal to the working precision."""
@@ -73,8 +77,8 @@ class Thresholder:
             projected = product(products[:width].astype(float), to_orthonormal)
             singular, rotation = _roots(product(projected.T, projected))
             basis, to_left = product(projected, rotation / singular), product(to_orthonormal, rotation)
-        self.values, _ = self.problem.shrink(singular / terms, step / terms)
-        self._keep(Factors(to_left[:, : len(self.values)], self.values, basis[:, : len(self.values)]))
+        values, _ = self.problem.shrink(singular / terms, step / terms)
+        self._keep(Factors(to_left[:, : len(values)], values, basis[:, : len(values)]))
         found = singular[: self.size] / step
         last = found[-1] if len(found) else 0
         self._resize(len(found), late and last > _CROWDED and not self.whole)

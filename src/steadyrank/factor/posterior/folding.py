@@ -165,12 +165,10 @@ def store_rows(fields: dict[str, Any], rows: NDArray, side: RowSide, posterior: 
     )
     if fields["row_patterns"].size:
         seen = np.zeros(side.block.shape, bool)
+        starts = np.arange(0, seen.size, seen.shape[1])
 
         def mark(panel: Any) -> None:
-            starts = np.repeat(
-                np.arange(panel.rows.start, panel.rows.stop) * seen.shape[1], side.lengths[panel.rows]
-            )
-            seen.put((starts + panel.cols)[side.clean[panel.index]], True)
+            seen.put((panel.spread(starts, "rows") + panel.cols)[side.clean[panel.index]], True)
 
         side.block.map(mark)
         fields["row_patterns"][rows] = np.packbits(seen, axis=1)[own]

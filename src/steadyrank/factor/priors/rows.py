@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from steadyrank.backends.gaussians import Mixture
+from steadyrank.backends.gaussians import Mixture, lower_triangle
 from steadyrank.backends.linalg import orthonormal
 from steadyrank.factor.rows import RowSide
 
@@ -34,7 +34,7 @@ class RowPrior:
         """From each component's count and packed moments. Covariances are drawn towards their average."""
         size = self.mixture.means.shape[1]
         components = components[components[:, 0] >= min(2, components[:, 0].max())]
-        counts, lower = components[:, 0], np.tril_indices(size)
+        counts, lower = components[:, 0], lower_triangle(size)
         moments = np.zeros((len(counts), size, size))
         moments[:, lower[0], lower[1]] = moments[:, lower[1], lower[0]] = components[:, 1 : 1 + len(lower[0])]
         means = moments[:, -1] / moments[:, -1, -1:]
